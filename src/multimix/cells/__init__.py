@@ -1,0 +1,1 @@
+"""Cell families, one file each, with their compiled kernels."""

@@ -1,0 +1,1 @@
+"""What every kernel is built from: vectors, buffers and the calling convention."""

@@ -1,0 +1,184 @@
+"""Several continuous columns with a full covariance, and the location cell built on them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import accumulate, combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from multimix.cells.base import Arrays, Cell, Layout, Parameter, Sharing
+from multimix.cells.compiled import gaussian
+from multimix.cells.compiled.buffers import round_up
+from multimix.cells.compiled.lanes import NARROW
+from multimix.cells.compiled.matrices import eigensolver_address
+from multimix.cells.compiled.protocol import BLOCK
+from multimix.cells.distributions import NormalMixture, choose_by_cluster
+from multimix.data import limits
+from multimix.data.columns import Column, Numeric
+from multimix.data.errors import quoted
+from multimix.data.table import Table
+
+
+@cache
+def _pattern_terms(p: int) -> list[float]:
+    """Their sum over a row's missing columns is exact, and names its pattern.
+
+    Past 44 columns the terms are random, and two patterns collide with probability 2 ** -44.
+    """
+    spare = np.random.default_rng(0).integers(1, 2**44, max(p - 44, 0))
+    return [2.0**j for j in range(min(p, 44))] + spare.astype(float).tolist()
+
+
+class NormalCell(Cell):
+    family = "normal"
+    kernels = (gaussian.prepare, gaussian.density, gaussian.accumulate, gaussian.update)
+    sharings = ("none", "covariance", "all")
+    closed_form = False
+
+    def __init__(self, columns: Sequence[Column], n_clusters: int, sharing: Sharing) -> None:
+        super().__init__(columns, n_clusters, sharing)
+        self.p, self.n_levels = len(self.numeric), self.n_combinations
+        self.floors = np.array([column.variance_floor for column in self.numeric])
+        if self.p > limits.MAX_CELL_COLUMNS:
+            what = f"continuous columns in the cell {quoted(c.name for c in columns)}"
+            limits.within(limits.MAX_CELL_COLUMNS, self.p, what)
+
+    @staticmethod
+    def accepts(n_numeric: int, n_categorical: int) -> bool:
+        return n_numeric > 1 and n_categorical == 0
+
+    def layout(self) -> Layout:
+        p, q, n_clusters = self.p, gaussian.padded_order(self.p), self.n_clusters
+        n_components, width = n_clusters * self.n_levels, round_up(n_clusters, NARROW)
+        *in_derived, derived = accumulate([n_clusters * (p + 1) * p, n_components, p * p * width])
+        rows = [n_components * q, n_components, n_clusters * p, 2]
+        in_scratch = [BLOCK * count for count in accumulate(rows)]
+        level_position = self.categorical[0].position if self.categorical else 0
+        head = [p, self.n_levels, level_position, self.sharing != "none", self.sharing == "all"]
+        spec = gaussian.Spec(*head, eigensolver_address(), *in_derived, *in_scratch)
+        return Layout(
+            [*spec, *(column.position for column in self.numeric)],
+            [*self.floors, *_pattern_terms(p)],
+            derived,
+            spec.work + gaussian.work_size(p, n_clusters),
+            n_components * q * q,
+        )
+
+    def initial(self) -> Arrays:
+        return {
+            "probability": np.full((self.n_clusters, self.n_levels), 1 / self.n_levels),
+            "mean": np.zeros((self.n_clusters, self.n_levels, self.p)),
+            "covariance": np.tile(np.eye(self.p), (self.n_clusters, 1, 1)),
+        }
+
+    @property
+    def n_parameters(self) -> int:
+        location = self.copies(self.sharing == "all") * (self.n_levels * (1 + self.p) - 1)
+        return location + self.copies(self.sharing != "none") * self.p * (self.p + 1) // 2
+
+    @property
+    def rows_needed(self) -> int:
+        own = {"none": self.p + self.n_levels + 1, "covariance": 2, "all": 0}
+        return own[self.sharing]
+
+    def _level_label(self, level: int) -> str:
+        return ""
+
+    def parameters(self) -> Iterator[Parameter]:
+        for cluster, slots in self.slots_of("mean", self.sharing == "all"):
+            for j, c in enumerate(self.numeric):
+                for level in range(self.n_levels):
+                    label, own = self._level_label(level), tuple(slots[:, level, j])
+                    yield Parameter("mean", cluster, c.label, label, own, c.center, c.scale)
+        for cluster, slots in self.slots_of("covariance", self.sharing != "none"):
+            for (a, one), (b, two) in combinations_with_replacement(enumerate(self.numeric), 2):
+                name = "variance" if a == b else "covariance"
+                label = one.label if a == b else f"{one.label} × {two.label}"
+                own = tuple({*slots[:, a, b], *slots[:, b, a]})
+                yield Parameter(name, cluster, label, "", own, scale=one.scale * two.scale)
+
+    def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
+        p, q = self.p, gaussian.padded_order(self.p)
+        sums = stats[: self.n_clusters * self.n_levels * q * q].reshape(self.n_clusters, -1, q, q)
+        counts, lower = sums[..., p, p], sums[..., :p, :p].sum(axis=1)
+        scatter = np.tril(lower) + np.tril(lower, -1).swapaxes(1, 2)
+        precision = np.linalg.inv(params["covariance"])
+        excess = scatter - counts.sum(axis=1)[:, None, None] * params["covariance"]
+        return {
+            "probability": counts / params["probability"],
+            "mean": sums[..., p, :p] @ precision,
+            "covariance": 0.5 * precision @ excess @ precision,
+        }
+
+    def marginal(self, params: Arrays, column: Column) -> Any:
+        probability = params["probability"][..., None]
+        if not isinstance(column, Numeric):
+            return probability
+        j = self.numeric.index(column)
+        variance = params["covariance"][:, j, j, None, None]
+        return NormalMixture(probability, params["mean"][..., j, None], variance)
+
+    def conditional(
+        self, params: Arrays, table: Table, scratch: Callable[[], np.ndarray]
+    ) -> dict[Column, Any]:
+        spec = gaussian.Spec(*self.compiled_layout[1].spec[: len(gaussian.Spec._fields)])
+        blocks = scratch()[:, : spec.keys].reshape(-1, spec.keys // BLOCK, BLOCK)
+        by_row = blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)[:, : table.n_rows]
+        deviations, shares, variances = np.split(by_row, [spec.shares // BLOCK, spec.variances // BLOCK])
+        deviations = deviations.reshape(self.n_clusters, self.n_levels, -1, table.n_rows)
+        variances = variances.reshape(self.n_clusters, 1, self.p, table.n_rows)
+        shares = shares.reshape(self.n_clusters, self.n_levels, table.n_rows)
+        if self.n_levels == 1:
+            shares = np.ones((self.n_clusters, 1, 1))
+        given: dict[Column, Any] = dict.fromkeys(self.categorical, shares)
+        for j, column in enumerate(self.numeric):
+            means = params["mean"][..., j, None] + deviations[:, :, j]
+            given[column] = NormalMixture(shares, means, np.maximum(variances[:, :, j], 1e-300))
+        return given
+
+    def draw(
+        self, params: Arrays, clusters: np.ndarray, rng: np.random.Generator
+    ) -> dict[Column, np.ndarray]:
+        levels = choose_by_cluster(params["probability"], clusters, rng)
+        drawn = params["mean"][clusters, levels]
+        for k, factor in enumerate(np.linalg.cholesky(params["covariance"])):
+            rows = np.flatnonzero(clusters == k)
+            drawn[rows] += rng.standard_normal((len(rows), self.p)) @ factor.T
+        columns: dict[Column, np.ndarray] = dict(zip(self.numeric, drawn.T, strict=True))
+        return columns | dict.fromkeys(self.categorical, levels)
+
+    def floored(self, params: Arrays) -> list[tuple[int, Numeric]]:
+        units = np.sqrt(np.outer(self.floors, self.floors))
+        eigenvalues, vectors = np.linalg.eigh(params["covariance"] / units)
+        low = eigenvalues <= 1 + 1e-6 + 1e-14 * eigenvalues[:, -1:]
+        involvement = (vectors**2 * low[:, None, :]).sum(axis=2)
+        return [(int(k), self.numeric[j]) for k, j in np.argwhere(involvement > 0.01 / self.p)]
+
+
+class LocationCell(NormalCell):
+    """One categorical column, and continuous ones whose means depend on its level."""
+
+    family = "location"
+
+    @staticmethod
+    def accepts(n_numeric: int, n_categorical: int) -> bool:
+        return n_numeric > 0 and n_categorical == 1
+
+    def _level_label(self, level: int) -> str:
+        (column,) = self.categorical
+        return f"{column.name} = {column.levels[level]}"
+
+    def parameters(self) -> Iterator[Parameter]:
+        yield from self.level_probabilities()
+        yield from super().parameters()
+
+    def smoothed(self, params: Arrays, sizes: np.ndarray) -> Arrays:
+        # A level that a cluster has never seen has no mean of its own: it gets the cluster's.
+        probability, mean = params["probability"][..., None], params["mean"]
+        smooth = self.with_pseudo_observation(params, sizes)
+        unseen = probability * sizes[:, None, None] < 1e-3
+        if self.sharing == "all":
+            return smooth
+        overall = (probability * mean).sum(axis=1, keepdims=True)
+        return smooth | {"mean": np.where(unseen, overall, mean)}

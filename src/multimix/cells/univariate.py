@@ -1,0 +1,140 @@
+"""One normal column. A missing value drops out of the likelihood, so no sweep is needed."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from multimix.cells.base import Arrays, Cell, Layout, Parameter
+from multimix.cells.compiled.lanes import WIDE, if_equal, load_wide, store, total, wide
+from multimix.cells.compiled.protocol import (
+    BLOCK,
+    NO_WEIGHT,
+    Block,
+    CellBuffers,
+    cell_kernel,
+    pool_over_clusters,
+    values_of,
+)
+from multimix.cells.distributions import NormalMixture
+from multimix.data.columns import Column, Numeric
+
+_POSITION, _SHARED_VARIANCE, _SHARED_MEAN = range(3)
+_ROWS_NEEDED = 3
+
+
+@cell_kernel
+def prepare(cell: CellBuffers, block: Block) -> int:
+    floor, floored = cell.constants[0], 0
+    for k in range(block.n_clusters):
+        at = block.n_clusters + k
+        if cell.params[at] <= floor:
+            cell.params[at], floored = floor, 1
+        cell.derived[2 * k] = -0.5 * math.log(2 * math.pi * cell.params[at])
+        cell.derived[2 * k + 1] = -0.5 / cell.params[at]
+    return floored
+
+
+@cell_kernel
+def density(cell: CellBuffers, block: Block) -> int:
+    column, out = values_of(block, cell.spec[_POSITION]), block.by_cluster
+    for k in range(block.n_clusters):
+        mean, peak, curvature = cell.params[k], cell.derived[2 * k], cell.derived[2 * k + 1]
+        for i in range(0, block.rows, WIDE):
+            d = load_wide(column, i) - mean
+            before = load_wide(out, k * BLOCK + i)
+            store(out, k * BLOCK + i, if_equal(d, d, before + (d * d * curvature + peak), before))
+    return 0
+
+
+@cell_kernel
+def accumulate(cell: CellBuffers, block: Block) -> int:
+    """stats: (clusters, 3), the weighted powers 0 to 2 of deviations from the current mean."""
+    column = values_of(block, cell.spec[_POSITION])
+    for k in range(block.n_clusters):
+        mean = cell.params[k]
+        weight, first, second = wide(0.0), wide(0.0), wide(0.0)
+        for i in range(0, block.rows, WIDE):
+            x, w = load_wide(column, i), load_wide(block.by_cluster, k * BLOCK + i)
+            d = if_equal(x, x, x - mean, 0.0)
+            weight = if_equal(x, x, weight + w, weight)
+            first += w * d
+            second += w * d * d
+        cell.stats[3 * k] += total(weight)
+        cell.stats[3 * k + 1] += total(first)
+        cell.stats[3 * k + 2] += total(second)
+    return 0
+
+
+@cell_kernel
+def update(cell: CellBuffers, block: Block) -> int:
+    stats, n_clusters = cell.stats, block.n_clusters
+    if cell.spec[_SHARED_MEAN]:
+        pool_over_clusters(stats, n_clusters, 3, 3)
+    for k in range(n_clusters):
+        if stats[3 * k] > NO_WEIGHT:
+            shift = stats[3 * k + 1] / stats[3 * k]
+            cell.params[k] += shift
+            stats[3 * k + 2] -= shift * stats[3 * k + 1]
+    # A cluster that hardly sees this column keeps its variance, or it would close on one row.
+    least = (_ROWS_NEEDED - 1.5) * block.row_weight
+    if cell.spec[_SHARED_VARIANCE] or n_clusters == 1:
+        pool_over_clusters(stats, n_clusters, 3, 3)
+        least = NO_WEIGHT
+    for k in range(n_clusters):
+        if stats[3 * k] > least:
+            cell.params[n_clusters + k] = stats[3 * k + 2] / stats[3 * k]
+    return 0
+
+
+class UnivariateCell(Cell):
+    family = "univariate"
+    kernels = (prepare, density, accumulate, update)
+    sharings = ("none", "covariance", "all")
+
+    @staticmethod
+    def accepts(n_numeric: int, n_categorical: int) -> bool:
+        return (n_numeric, n_categorical) == (1, 0)
+
+    def layout(self) -> Layout:
+        (column,) = self.numeric
+        spec = [column.position, self.sharing != "none", self.sharing == "all"]
+        return Layout(spec, [column.variance_floor], 2 * self.n_clusters, 0, 3 * self.n_clusters)
+
+    def initial(self) -> Arrays:
+        return {"mean": np.zeros(self.n_clusters), "variance": np.ones(self.n_clusters)}
+
+    @property
+    def n_parameters(self) -> int:
+        return self.copies(self.sharing == "all") + self.copies(self.sharing != "none")
+
+    @property
+    def rows_needed(self) -> int:
+        return {"none": _ROWS_NEEDED, "covariance": 2, "all": 0}[self.sharing]
+
+    def parameters(self) -> Iterator[Parameter]:
+        (c,) = self.numeric
+        for cluster, slots in self.slots_of("mean", self.sharing == "all"):
+            yield Parameter("mean", cluster, c.label, "", tuple(slots), c.center, c.scale)
+        for cluster, slots in self.slots_of("variance", self.sharing != "none"):
+            yield Parameter("variance", cluster, c.label, "", tuple(slots), scale=c.scale**2)
+
+    def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
+        weight, first, second = stats[: 3 * self.n_clusters].reshape(-1, 3).T
+        variance = params["variance"]
+        return {"mean": first / variance, "variance": (second / variance - weight) / (2 * variance)}
+
+    def marginal(self, params: Arrays, column: Column) -> NormalMixture:
+        mean, variance = params["mean"][:, None, None], params["variance"][:, None, None]
+        return NormalMixture(np.ones_like(mean), mean, variance)
+
+    def draw(
+        self, params: Arrays, clusters: np.ndarray, rng: np.random.Generator
+    ) -> dict[Column, np.ndarray]:
+        noise = rng.standard_normal(len(clusters)) * np.sqrt(params["variance"])[clusters]
+        return {self.columns[0]: params["mean"][clusters] + noise}
+
+    def floored(self, params: Arrays) -> list[tuple[int, Numeric]]:
+        (column,) = self.numeric
+        low = np.flatnonzero(params["variance"] <= column.variance_floor)
+        return [(int(k), column) for k in low]

@@ -1,0 +1,1 @@
+"""Tables: reading, the frozen column schema, generators and injection."""

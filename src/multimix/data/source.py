@@ -1,0 +1,161 @@
+"""A read-only view of the user's DataFrame or array, a column at a time."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from multimix.data import limits
+from multimix.data.errors import DataError, quoted
+
+MOST_CATEGORY_VALUES = 7
+_GLANCE = 64
+
+
+def level_text(value: object) -> str:
+    """One spelling for 1, 1.0 and '1', so that levels survive a trip through a file."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def plain(value: Any) -> Any:
+    """A level or a column name as JSON can hold it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+class RawColumn:
+    def __init__(self, name: Hashable, data: Any) -> None:
+        self.name = name
+        self.data = data
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        kind = self.data.dtype.kind
+        if kind in "mMc":
+            what = "complex numbers" if kind == "c" else "dates or durations"
+            raise DataError(f"Column {str(self.name)!r} holds {what}. Drop it or convert it.")
+        if isinstance(self.data, np.ndarray) and kind == "O":
+            inferred = pd.api.types.infer_dtype(self.data[~pd.isna(self.data)])
+            return inferred in ("floating", "integer", "mixed-integer-float", "decimal")
+        return kind in "iuf"
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The values as numbers, with NaN for missing. Not a copy where that can be avoided."""
+        if isinstance(self.data, np.ndarray) and self.data.dtype.kind in "iuf":
+            return self.data
+        series = pd.Series(self.data)
+        if self.data.dtype.kind not in "iufb":
+            present = series.notna()
+            series = pd.to_numeric(series.astype(object).where(present), errors="coerce")
+            stray = np.flatnonzero(present & series.isna())
+            if stray.size:
+                raise DataError(
+                    f"Column {str(self.name)!r} should hold numbers, but row {stray[0] + 1} "
+                    f"holds {str(self.data[stray[0]])!r}."
+                )
+        return series.to_numpy(dtype=float, na_value=np.nan)
+
+    @cached_property
+    def factors(self) -> tuple[np.ndarray, list[Any]]:
+        """Codes (-1 for missing) and the distinct values that they stand for."""
+        codes, values = pd.factorize(self.data)
+        return codes.astype(np.min_scalar_type(-len(values) - 1)), values.tolist()
+
+    def looks_categorical(self) -> bool:
+        """The one rule for kinds: anything but numbers, and whole numbers with few values."""
+        if not self.holds_numbers:
+            return True
+        glance = {value for value in self.numbers[:_GLANCE].tolist() if value == value}
+        if len(glance) > MOST_CATEGORY_VALUES:
+            return False
+        values = self.factors[1]
+        return len(values) <= MOST_CATEGORY_VALUES and all(
+            float(value).is_integer() for value in values
+        )
+
+    def refuse_numbers_as_text(self) -> None:
+        """Stop a numeric column with a stray word from becoming hundreds of levels."""
+        values = self.factors[1]
+        if len(values) <= MOST_CATEGORY_VALUES or isinstance(self.data, pd.Categorical):
+            return
+        numeric = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").notna()
+        if numeric.sum() > max(MOST_CATEGORY_VALUES, len(values) / 2):
+            _ = self.numbers  # raises, naming the first cell that is not a number
+            raise DataError(
+                f"Column {str(self.name)!r} holds {len(values)} different numbers as text. "
+                "List it under `continuous` or `categorical`."
+            )
+
+    def levels(self) -> tuple[Any, ...]:
+        """The values that occur: in the declared order of a category column, or else sorted."""
+        values = self.factors[1]
+        limits.within(limits.MAX_LEVELS, len(values), f"levels in column {str(self.name)!r}")
+        if isinstance(self.data, pd.Categorical):
+            values = sorted(values, key=self.data.categories.get_loc)
+        elif all(isinstance(value, Real) for value in values):
+            if not np.isfinite(np.array(values, dtype=float)).all():
+                raise DataError(f"Column {str(self.name)!r} holds an infinite value.")
+            values = sorted(values)
+        else:
+            values = sorted(values, key=str)
+        return tuple({level_text(value): plain(value) for value in values}.values())
+
+
+class Source:
+    """Columns by name for a DataFrame, and by position for an array."""
+
+    def __init__(self, X: Any) -> None:
+        self.frame = X if isinstance(X, pd.DataFrame) else None
+        self.matrix = _as_matrix(X) if self.frame is None else None
+        self.n_rows, n_columns = (X if self.matrix is None else self.matrix).shape
+        limits.within(limits.MAX_ROWS, self.n_rows, "rows")
+        if not self.n_rows or not n_columns:
+            raise DataError(f"The table is empty: {self.n_rows} rows and {n_columns} columns.")
+        self.labels: Sequence[Any] = range(n_columns) if self.frame is None else X.columns.tolist()
+        self.names: Sequence[Any] = self.labels
+        if self.frame is not None:
+            self.names = [plain(label) for label in self.labels]
+            if len(set(self.names)) < n_columns:
+                twice = [name for name, count in Counter(self.names).items() if count > 1]
+                raise DataError(f"Column names must be unique, and {quoted(twice)} is not.")
+        self._columns: dict[int, RawColumn] = {}
+
+    def column(self, position: int) -> RawColumn:
+        if position not in self._columns:
+            if self.frame is not None:
+                series = self.frame[self.labels[position]]
+                data = series.values if isinstance(series.dtype, np.dtype) else series.array
+            else:
+                assert self.matrix is not None
+                data = self.matrix[:, position]
+            self._columns[position] = RawColumn(self.names[position], data)
+        return self._columns[position]
+
+    def numbers(self, positions: list[int], rows: slice) -> np.ndarray:
+        """Some numeric columns as a (columns, rows) array."""
+        if self.matrix is not None and self.matrix.dtype.kind in "iuf":
+            slab = self.matrix[rows]
+            return (slab if positions == list(self.names) else slab[:, positions]).T
+        return np.array([self.column(position).numbers[rows] for position in positions])
+
+    def as_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.matrix) if self.frame is None else self.frame
+
+
+def _as_matrix(X: Any) -> np.ndarray:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "iuf" and X.size:
+        return X
+    from sklearn.utils import check_array
+
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), None, X.data)
+    elif isinstance(X, list | tuple):
+        X = np.array(X, dtype=object)  # keeps numbers as numbers beside text
+    return check_array(X, dtype=None, ensure_all_finite=False)

@@ -1,0 +1,1 @@
+"""Turning continuous columns into codes."""

@@ -1,0 +1,1 @@
+"""The EM driver, starts, the estimator and its saved format."""

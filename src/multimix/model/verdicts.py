@@ -1,0 +1,109 @@
+"""What is wrong with a fit, in words that name the column."""
+
+import math
+
+import numpy as np
+
+from multimix.data.errors import FitError, quoted
+from multimix.data.table import Table
+from multimix.model import fitting
+from multimix.model.engine import Engine
+from multimix.model.fitting import Fit
+from multimix.model.mixture import Mixture
+
+_GROSS = 25.0  # robust standard deviations
+
+
+def require_fittable(engine: Engine, table: Table) -> None:
+    """Refuse at once what no start could fit."""
+    n_clusters, n_rows = engine.n_clusters, round(table.total_weight / table.row_weight)
+    if n_clusters > table.n_rows:
+        raise FitError(
+            f"n_components={n_clusters} is more than the number of distinct rows "
+            f"(n_samples={table.n_rows})."
+        )
+    for cell in fitting.cells_of(engine):
+        cell.check(table)
+        needed = n_clusters * cell.rows_needed if n_clusters > 1 else 0
+        if len(cell.numeric) > 1:
+            needed = max(needed, len(cell.numeric) + 1)
+        if n_rows < needed:
+            raise FitError(
+                f"The cell {quoted(c.name for c in cell.columns)} needs {needed} rows for "
+                f"{n_clusters} cluster(s), and the table has {n_rows}. Use smaller cells, "
+                "a shared covariance or fewer clusters."
+            )
+
+
+def gross_outlier(engine: Engine, table: Table) -> str | None:
+    """A sentence on the value farthest from the rest of its column, if one is far out."""
+    for cell in fitting.cells_of(engine):
+        for column in cell.numeric if cell.standardized else ():
+            distance = np.nan_to_num(np.abs(table[column]))
+            if distance.max() > _GROSS and (distance > distance.max() / 5).sum() <= 3:
+                value = column.decode(table[column][distance.argmax()])
+                return (
+                    f"Column {str(column.name)!r} holds {value:.6g}, far from all its other "
+                    "values: correct it, mark it as missing or transform the column."
+                )
+    return None
+
+
+def require_usable(fit: Fit, table: Table) -> None:
+    engine = fit.mixture.engine
+    if fit.health == fitting.FAILED:
+        cause = "The likelihood was not finite from any start."
+    elif fit.health == fitting.TOO_SMALL:
+        cell = max(fit.mixture.cells, key=lambda cell: cell.rows_needed)
+        cause = (
+            f"With {engine.n_clusters} clusters, every start left one with fewer than the "
+            f"{fitting.rows_needed(engine)} row(s) that the cell "
+            f"{quoted(c.name for c in cell.columns)} needs."
+        )
+    else:
+        return
+    raise FitError(f"{cause} {gross_outlier(engine, table) or 'Try fewer clusters.'}")
+
+
+def identified(mixture: Mixture) -> bool:
+    """False for a latent class model with more parameters than its table has free entries."""
+    if any(cell.numeric for cell in mixture.cells):
+        return True
+    entries = math.prod(cell.n_combinations for cell in mixture.cells)
+    return sum(cell.n_parameters for cell in mixture.cells) + mixture.n_clusters <= entries
+
+
+def caveats(fit: Fit, table: Table, tol: float) -> list[str]:
+    mixture, found = fit.mixture, []
+    if fit.health == fitting.ON_FLOOR:
+        names = dict.fromkeys(column.name for _, column in mixture.floored())
+        found.append(
+            f"Every start ended with a cluster at the smallest spread allowed in {quoted(names)}: "
+            "these columns are heavily tied or collinear. The likelihood depends on that floor."
+        )
+    if not fit.converged and tol > 0:
+        found.append(f"EM did not converge in max_iter={fit.n_iter} passes. Raise max_iter.")
+    if not identified(mixture):
+        found.append(
+            f"The model is not identified: it has {mixture.n_parameters} parameters, more than "
+            f"the combinations of {quoted(c.name for c in mixture.columns)} can determine."
+        )
+    for cell in mixture.cells:
+        if len(cell.columns) > 1 and (pair := _never_together(table, cell.columns)):
+            found.append(
+                f"Columns {quoted(pair)} share a cell but are never observed together, so the "
+                "data say nothing about their association."
+            )
+    return found
+
+
+def _never_together(table: Table, columns: tuple) -> list[object]:
+    together = np.zeros((len(columns), len(columns)), dtype=bool)
+    for first in range(0, table.n_rows, 2048):
+        observed = np.array([~table.missing(c, slice(first, first + 2048)) for c in columns])
+        if observed.all(axis=0).any():
+            return []
+        together |= observed.astype(np.float32) @ observed.T > 0
+        if together.all():
+            return []
+    return [columns[at].name for at in np.argwhere(~together)[0]]

@@ -1,0 +1,1 @@
+"""The published protocols, flaws included. Only their workflow step imports them."""

@@ -1,0 +1,1 @@
+"""Choosing the number of clusters, the cells and the transforms."""

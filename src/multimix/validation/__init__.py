@@ -1,0 +1,1 @@
+"""What missing values and discretization cost."""
