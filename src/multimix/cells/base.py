@@ -68,6 +68,10 @@ class Part(ABC):
     def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
         """The log-likelihood's derivative in each slot, from the statistics of a pass."""
 
+    def natural_scales(self, params: Arrays) -> Arrays:
+        """For each slot, roughly how far it can move before the likelihood bends."""
+        return {name: own if name in _POSITIVE else np.ones_like(own) for name, own in params.items()}
+
     @cached_property
     def _template(self) -> Arrays:
         return self.initial()
@@ -160,6 +164,10 @@ class Cell(Part):
     @property
     def n_combinations(self) -> int:
         return math.prod(len(column.levels) for column in self.categorical)
+
+    @property
+    def n_transform_parameters(self) -> int:
+        return sum(column.transform.n_parameters for column in self.numeric if column.transform)
 
     def copies(self, shared: bool) -> int:
         return 1 if shared else self.n_clusters

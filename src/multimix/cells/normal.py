@@ -111,6 +111,10 @@ class NormalCell(Cell):
             "covariance": 0.5 * precision @ excess @ precision,
         }
 
+    def natural_scales(self, params: Arrays) -> Arrays:
+        spread = 1 / np.sqrt(np.diagonal(np.linalg.inv(params["covariance"]), axis1=1, axis2=2))
+        return super().natural_scales(params) | {"covariance": spread[:, :, None] * spread[:, None]}
+
     def marginal(self, params: Arrays, column: Column) -> Any:
         probability = params["probability"][..., None]
         if not isinstance(column, Numeric):

@@ -73,6 +73,12 @@ class Schema:
     def named(self) -> dict[Hashable, Column]:
         return {column.name: column for column in self.columns}
 
+    @property
+    def feature_names(self) -> np.ndarray | None:
+        """What scikit-learn calls `feature_names_in_`."""
+        are_text = self.by_name and all(isinstance(name, str) for name in self.names)
+        return np.array(self.names, dtype=object) if are_text else None
+
     @cached_property
     def _affine(self) -> tuple[np.ndarray, np.ndarray]:
         center = np.array([[column.center] for column in self.numeric])

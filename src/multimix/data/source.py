@@ -145,6 +145,23 @@ class Source:
             return (slab if positions == list(self.names) else slab[:, positions]).T
         return np.array([self.column(position).numbers[rows] for position in positions])
 
+    def with_columns(self, positions: list[int], values: np.ndarray) -> Any:
+        """A copy in the input's form, with some columns replaced by (rows, columns) `values`."""
+        everything = positions == list(range(len(self.names)))
+        if self.frame is None:
+            assert self.matrix is not None
+            if everything:
+                return values
+            result = self.matrix.astype(float if self.matrix.dtype.kind in "iufb" else object)
+            result[:, positions] = values
+            return result
+        if everything:
+            return pd.DataFrame(values, self.frame.index, self.frame.columns, copy=False)
+        frame = self.frame.copy(deep=False)
+        for position, own in zip(positions, values.T, strict=True):
+            frame.isetitem(position, own)
+        return frame
+
     def as_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.matrix) if self.frame is None else self.frame
 

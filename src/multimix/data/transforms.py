@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ class Transform:
             if known == replace(self, nearest=1.0):
                 return name
         return {"power": self.power, "origin": self.origin, "sign": self.sign}
+
+    @cached_property
+    def n_parameters(self) -> int:
+        """A transform without a name had its power and origin fitted to the data."""
+        return 0 if isinstance(self.spec, str) else 2
 
     def label(self, column: object) -> str:
         if isinstance(self.spec, str):

@@ -17,12 +17,15 @@ from multimix.data.schema import Schema
 from multimix.data.seeds import as_seed
 from multimix.data.source import Source
 from multimix.data.table import Table
-from multimix.model import criteria, fitting, verdicts
+from multimix.model import criteria, fitting, storage, verdicts
+from multimix.model.engine import Engine
 from multimix.model.fitting import Effort, Fit
 from multimix.model.mixture import Mixture
 from multimix.model.structure import build_cells, build_engine, require_count
 from multimix.model.threads import thread_count
 from multimix.model.training import Training, checked_weights, encode
+from multimix.model.uncertainty.bootstrap import bootstrap_estimates
+from multimix.model.uncertainty.summary import summarize
 
 
 class Multimix(DensityMixin, BaseEstimator):
@@ -140,21 +143,31 @@ class Multimix(DensityMixin, BaseEstimator):
         covariates: Any = None,
     ) -> Self:
         """Fit by EM. `initial_labels` makes one run from that partition; `y` is ignored."""
-        n_clusters, effort = require_count("n_components", self.n_components), self.effort()
-        limits.within(limits.MAX_COMPONENTS, n_clusters, "clusters")
         training = self.prepare(X, sample_weight, covariates)
-        schema = training.schema
-        cells = build_cells(schema, n_clusters, self.cells, self.shared_covariance, self.common, self.families)
-        engine = build_engine(cells, schema, training.design)
+        engine = self.engine_for(training)
         table = training.compact() if initial_labels is None else training.table
-        verdicts.require_fittable(engine, table)
         if initial_labels is None:
-            fit = fitting.fit_from_starts(engine, table, as_seed(self.random_state), effort)
+            fit = self.solve(engine, table)
         else:
-            labels = _label_codes(initial_labels, training, n_clusters)
-            fit = fitting.fit_from_labels(engine, table, labels, effort)
-        verdicts.require_usable(fit, table)
+            labels = _label_codes(initial_labels, training, engine.n_clusters)
+            verdicts.require_fittable(engine, table)
+            fit = fitting.fit_from_labels(engine, table, labels, self.effort())
+            verdicts.require_usable(fit, table)
         return self.adopt(fit, training, table)
+
+    def engine_for(self, training: Training) -> Engine:
+        n_clusters, schema = require_count("n_components", self.n_components), training.schema
+        limits.within(limits.MAX_COMPONENTS, n_clusters, "clusters")
+        cells = build_cells(schema, n_clusters, self.cells, self.shared_covariance, self.common, self.families)
+        return build_engine(cells, schema, training.design)
+
+    def solve(self, engine: Engine, table: Table) -> Fit:
+        """The best of this estimator's starts, or an error that says why there is none."""
+        verdicts.require_fittable(engine, table)
+        fitting.group_patterns(engine, table)
+        fit = fitting.fit_from_starts(engine, table, as_seed(self.random_state), self.effort())
+        verdicts.require_usable(fit, table)
+        return fit
 
     def adopt(self, fit: Fit, training: Training, table: Table) -> Self:
         """Become the fitted estimator for a fit to `table`, which stands for `training`."""
@@ -177,9 +190,10 @@ class Multimix(DensityMixin, BaseEstimator):
         self.cells_ = [[column.name for column in cell.columns] for cell in mixture.cells]
         self.n_features_in_ = len(schema.names)
         self.assigner_ = mixture.smoothed(row_weight)
-        self.bins_: dict[str, Any] | None = None
-        if schema.by_name and all(isinstance(name, str) for name in schema.names):
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        self.bins_: dict[str, Any] | None = None  # a discretizer's cut points, saved with it
+        self.errors_: tuple[np.ndarray, list[str]] | None = None  # standard errors, once known
+        if schema.feature_names is not None:
+            self.feature_names_in_ = schema.feature_names
 
     @property
     def floored_columns_(self) -> list[Hashable]:
@@ -194,6 +208,18 @@ class Multimix(DensityMixin, BaseEstimator):
         for cell in self.mixture_.cells if self.families else ():
             cell.check(table)
         return table
+
+    def training_table(self) -> Table:
+        self._require_fitted()
+        if self.training_ is None:
+            raise DataError("A saved model holds no rows. Call use_data(X) with its training data.")
+        return self.training_
+
+    def use_data(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> Self:
+        """Give a loaded model its training data back, for bootstraps and diagnostics."""
+        table = self.encode(X, sample_weight, covariates)
+        self.training_ = table.take(np.flatnonzero(table.weights))
+        return self
 
     def _require_fitted(self) -> None:
         if "mixture_" not in vars(self):
@@ -277,30 +303,30 @@ class Multimix(DensityMixin, BaseEstimator):
         return frame if schema.by_name else frame.to_numpy(), clusters
 
     def summary(
-        self, method: str = "information", *, level: float = 0.95, n_replicates: int = 200, random_state: Any = None
+        self, method: str = "information", *, level: float = 0.95, n_replicates: int = 200, n_init: int = 0, random_state: Any = None
     ) -> pd.DataFrame:
         """Every parameter with `estimate`, `se`, `lower` and `upper`.
 
         `method` is "information" (observed information, or the sandwich for sampling weights)
-        or "bootstrap". `note` says why a parameter has no interval.
+        or "bootstrap", whose replicates start from the estimate and from `n_init` fresh starts.
+        `note` says why a parameter has no interval.
         """
-        from multimix.model.uncertainty.summary import summarize
-
         self._require_fitted()
         seed = as_seed(self.random_state if random_state is None else random_state)
-        return summarize(self, method, level, n_replicates, seed)
+        if method not in ("information", "bootstrap"):
+            raise DataError(f"method must be 'information' or 'bootstrap', not {method!r}.")
+        draws = None
+        if method == "bootstrap":
+            draws = bootstrap_estimates(self, range(require_count("n_replicates", n_replicates, 2)), seed, n_init)
+        return summarize(self, level, draws)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as versioned JSON. It holds no rows of the data."""
-        from multimix.model import storage
-
         self._require_fitted()
         storage.save(self, path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        from multimix.model import storage
-
         return storage.load(cls(), path)
 
 

@@ -93,11 +93,11 @@ def fit_from_labels(engine: Engine, table: Table, labels: np.ndarray, effort: Ef
     padded = np.zeros((1, len(table.weights)), dtype=np.int16)
     padded[0, : table.n_rows] = labels
     start = engine.fit_labels(table, padded)
-    _group_patterns(engine, table)
+    group_patterns(engine, table)
     return refit(engine, table, start, effort)
 
 
-def _group_patterns(engine: Engine, table: Table) -> None:
+def group_patterns(engine: Engine, table: Table) -> None:
     """Sort rows so that those sharing a sweep in the widest cells share a block too."""
     cells = sorted(cells_of(engine), key=lambda cell: -len(cell.numeric))
     if columns := [c for cell in cells if len(cell.columns) > 1 for c in cell.numeric]:
@@ -116,9 +116,7 @@ def _starts(engine: Engine, table: Table, seeds: np.ndarray, threads: int) -> np
 
 
 def fit_from_starts(engine: Engine, table: Table, seed: int, effort: Effort) -> Fit:
-    """The best of many starts. This reorders the table's rows."""
     n_clusters, sample = engine.n_clusters, table
-    _group_patterns(engine, table)
     if n_clusters == 1:
         return refit(engine, table, engine.start, effort)
     enough = max(_SAMPLE_ROWS, 40 * n_clusters * max(rows_needed(engine), 10))
@@ -146,3 +144,11 @@ def fit_from_starts(engine: Engine, table: Table, seed: int, effort: Effort) -> 
         fit, winner = _result(engine, final, final_order[0], final_health), finalists[final_order[0]]
     at_best = np.abs(runs.log_likelihood - runs.log_likelihood[winner]) <= close
     return replace(fit, n_starts=effort.n_init, n_starts_at_best=int(at_best.sum()))
+
+
+def best_of(engine: Engine, table: Table, start: np.ndarray, seed: int, effort: Effort) -> Fit:
+    """The better of EM from `start` and from `effort.n_init` fresh starts, which may be none."""
+    fits = [refit(engine, table, start, effort)]
+    if effort.n_init and engine.n_clusters > 1:
+        fits.append(fit_from_starts(engine, table, seed, effort))
+    return min(fits, key=lambda fit: fit.rank)

@@ -45,7 +45,7 @@ class Mixture:
 
     @property
     def n_parameters(self) -> int:
-        return sum(part.n_parameters for part in self.engine.parts)
+        return sum(part.n_parameters for part in self.engine.parts) + sum(cell.n_transform_parameters for cell in self.cells)
 
     @cached_property
     def arrays(self) -> list[Arrays]:
@@ -55,6 +55,8 @@ class Mixture:
         return zip(self.cells, self.arrays[1:], strict=True)
 
     def reordered(self, order: np.ndarray) -> "Mixture":
+        if (order[1:] > order[:-1]).all():
+            return self
         arrays = [{name: array[order] for name, array in own.items()} for own in self.arrays]
         return Mixture(self.engine, self.engine.pack(arrays), self.sizes[order])
 
@@ -65,7 +67,7 @@ class Mixture:
         if len(set(weights.tolist())) < len(weights):
             flat = [a.reshape(len(a), -1) for own in self.arrays[1:] for a in own.values()]
             order = np.lexsort([*np.hstack(flat).round(4).T[::-1], -weights])
-        return self if (order[1:] > order[:-1]).all() else self.reordered(order)
+        return self.reordered(order)
 
     def smoothed(self, row_weight: float = 1.0) -> "Mixture":
         """The mixture that assigns rows: no single rare level can overrule all other evidence."""

@@ -1,0 +1,88 @@
+"""A column's cut points, and the compiled pass that applies them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from multimix.cells.compiled.caching import kernel
+from multimix.model.threads import spread
+
+_SLAB_VALUES = 2**18
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Interval i runs from `cuts[i - 1]`, included, to `cuts[i]`; the outer two are open-ended."""
+
+    cuts: list[float]
+    codes: list[int]  # one per interval
+    fallback: str = ""  # why these are quantile bins, if the method could not be used
+
+    @staticmethod
+    def ordered(cuts: Any, fallback: str = "") -> "Bins":
+        return Bins([float(cut) for cut in cuts], list(range(len(cuts) + 1)), fallback)
+
+    def intervals(self) -> list[tuple[int, float, float]]:
+        ends = pairwise([-math.inf, *self.cuts, math.inf])
+        return [(code, low, high) for code, (low, high) in zip(self.codes, ends, strict=True)]
+
+
+def shortest_between(low: float, high: float) -> float:
+    """A number with few digits above `low` and at most `high`, near their middle."""
+    middle, first = low / 2 + high / 2, -math.floor(math.log10(max(abs(low), abs(high)))) - 1
+    rounded = (round(middle, digits) + 0.0 for digits in range(first, first + 19))
+    return next((cut for cut in rounded if low < cut <= high), high)
+
+
+def readable(cuts: Any, ordered: np.ndarray) -> np.ndarray:
+    """Short cut points that split the sorted values as `cuts` do, to within a row in 2,000.
+
+    Cuts that would leave a bin empty are dropped, and tied values are never split.
+    """
+    slack, short = len(ordered) // 4000, {}
+    for at in np.unique(ordered.searchsorted(cuts)):
+        if 0 < at < len(ordered):
+            low, high = ordered[max(at - 1 - slack, 0)], ordered[min(at + slack, len(ordered) - 1)]
+            cut = shortest_between(float(low), float(high))
+            short[ordered.searchsorted(cut)] = cut
+    return np.sort(list(short.values()))
+
+
+_READ_ONLY = types.Array(types.float64, 2, "A", readonly=True)
+
+
+@kernel(_READ_ONLY, types.float64[:, ::1], types.float64[:, ::1], types.float64[:, :])
+def _code(values: Any, cuts: Any, codes: Any, out: Any) -> bool:
+    infinite = False
+    for i in range(values.shape[0]):
+        for j in range(values.shape[1]):
+            x, interval = values[i, j], 0
+            for at in range(cuts.shape[1]):
+                interval += x >= cuts[j, at]
+            out[i, j] = codes[j, interval] if x == x else x
+            infinite |= math.isinf(x)
+    return infinite
+
+
+class Coder:
+    def __init__(self, bins: Sequence[Bins]) -> None:
+        most = max((len(own.cuts) for own in bins), default=0)
+        self.cuts, self.codes = np.full((len(bins), most), np.nan), np.zeros((len(bins), most + 1))
+        for j, own in enumerate(bins):
+            self.cuts[j, : len(own.cuts)], self.codes[j, : len(own.codes)] = own.cuts, own.codes
+
+    def code(self, values: np.ndarray, threads: int) -> np.ndarray | None:
+        """Codes for (rows, columns), with NaN for NaN. None if a value is infinite."""
+        values = values.astype(float, copy=False)
+        out, step = np.empty_like(values), _SLAB_VALUES // max(1, values.shape[1])
+
+        def slab(first: int) -> bool:
+            rows = slice(first, first + step)
+            return bool(_code(values[rows], self.cuts, self.codes, out[rows]))
+
+        return None if any(spread(slab, range(0, len(values), step), threads)) else out

@@ -1,0 +1,210 @@
+"""The scikit-learn transformer."""
+
+import math
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import asdict
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.exceptions import NotFittedError
+
+from multimix.data.columns import Numeric
+from multimix.data.errors import DataError, MultimixWarning, quoted, warn
+from multimix.data.schema import Schema
+from multimix.data.seeds import as_seed
+from multimix.data.source import Source
+from multimix.discretize import rules
+from multimix.discretize.bins import Bins, Coder
+from multimix.discretize.information import joint_cuts
+from multimix.model.estimator import Multimix
+from multimix.model.profiles import column_separation
+from multimix.model.structure import as_names, require_count
+from multimix.model.threads import thread_count
+from multimix.selection.select import select_model
+
+METHODS = ("information", "marginal", "univariate", "quantile", "kmeans")
+_PLAIN_BINS = 4  # per column, for quantile and k-means bins when no total is given
+_UNIVARIATE_ROWS = 20_000
+
+
+class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Replace continuous columns by codes. Missing stays missing, and other columns pass through.
+
+    Parameters
+    ----------
+    method : str
+        "information": ordered intervals, chosen jointly to keep the most information about the
+        clusters. "marginal": the cluster whose marginal density is highest. "univariate": the
+        same, from a mixture for each column alone. "quantile" and "kmeans": plain bins.
+    total_bins : int or None
+        Bins over all continuous columns; None lets the method choose. The marginal and
+        univariate rules have one code per component instead.
+    model : Multimix or None
+        Used as it is if fitted, and fitted if not. With None, `select_model` finds one.
+    categorical, continuous, random_state, n_jobs
+        As for `Multimix`.
+
+    Attributes
+    ----------
+    cut_points_ : dict
+        Each continuous column's cuts. A value equal to a cut goes to the interval above it.
+    ranges_ : DataFrame
+        A row per interval: `column`, `code`, `lower`, `upper`. A code can have several.
+    fallback_ : dict
+        The columns that got quantile bins instead, and why.
+    model_ : Multimix or None
+    """
+
+    def __init__(
+        self,
+        method: str = "information",
+        *,
+        total_bins: int | None = None,
+        model: Multimix | None = None,
+        categorical: Sequence[Hashable] | None = None,
+        continuous: Sequence[Hashable] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.method = method
+        self.total_bins = total_bins
+        self.model = model
+        self.categorical = categorical
+        self.continuous = continuous
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None, *, covariates: Any = None) -> Self:
+        """Choose the cuts. `y` is ignored; `covariates` are for a model that has them."""
+        if self.method not in METHODS:
+            raise DataError(f"method must be one of {quoted(METHODS)}, not {self.method!r}.")
+        source, seed = Source(X), as_seed(self.random_state)
+        model = self._mixture(X, seed, covariates)
+        kinds = as_names(self.categorical), as_names(self.continuous)
+        schema = Schema.infer(source, *kinds) if model is None else model.schema_
+        where, ordered = schema.positions(source, type(self).__name__), {}
+        for column in schema.numeric:
+            values = source.column(where[column.name]).numbers.astype(float)
+            ordered[column] = np.sort(values[np.isfinite(values)])
+        if self.total_bins is not None:
+            require_count("total_bins, with a bin for each continuous column,", self.total_bins, len(ordered))
+        if self.method in ("quantile", "kmeans"):
+            rule = rules.quantile_cuts if self.method == "quantile" else rules.kmeans_cuts
+            pairs = zip(ordered.items(), self._even_counts(len(ordered)), strict=True)
+            bins = {column: Bins.ordered(rule(own, count)) for (column, own), count in pairs}
+        elif self.method == "univariate":
+            bins = self._univariate(ordered, seed)
+        else:
+            assert model is not None
+            bins = self._from_mixture(model, source, covariates, ordered, seed)
+        self._adopt(model, schema, {column.name: bins[column] for column in ordered})
+        for reason in dict.fromkeys(self.fallback_.values()):
+            names = [name for name, own in self.fallback_.items() if own == reason]
+            warn(f"Quantile bins were used for {quoted(names)}: {reason}.")
+        return self
+
+    def _mixture(self, X: Any, seed: int, covariates: Any) -> Multimix | None:
+        if self.model is not None:
+            fitted = hasattr(self.model, "mixture_")
+            return self.model if fitted else clone(self.model).fit(X, covariates=covariates)
+        if self.method not in ("information", "marginal"):
+            return None
+        kinds = {"categorical": self.categorical, "continuous": self.continuous}
+        return select_model(X, covariates=covariates, random_state=seed, n_jobs=self.n_jobs, **kinds).best_
+
+    def _even_counts(self, n_columns: int) -> list[int]:
+        total = self.total_bins or _PLAIN_BINS * n_columns
+        return [total // n_columns + (at < total % n_columns) for at in range(n_columns)]
+
+    def _univariate(self, ordered: dict[Numeric, np.ndarray], seed: int) -> dict[Numeric, Bins]:
+        bins = {}
+        for (column, own), count in zip(ordered.items(), self._even_counts(len(ordered)), strict=True):
+            sample = own[:: max(1, len(own) // _UNIVARIATE_ROWS), None]
+            options = {"transforms": {0: column.transform}, "n_init": 4, "tol": 1e-6, "n_jobs": self.n_jobs}
+            with warnings.catch_warnings(action="ignore", category=MultimixWarning):
+                try:
+                    alone = select_model(sample, cells=None, random_state=seed, **options).best_.mixture_
+                except ValueError:  # too few values, or one far from all others
+                    alone = None
+            if alone is None or alone.n_clusters == 1:
+                bins[column] = Bins.ordered(rules.quantile_cuts(own, count), "on its own it is one population")
+            else:
+                ((modelled, marginal),) = alone.marginals.items()
+                assert isinstance(modelled, Numeric)
+                bins[column] = rules.marginal_bins(marginal, modelled)
+        return bins
+
+    def _from_mixture(
+        self, model: Multimix, source: Source, covariates: Any, ordered: dict[Numeric, np.ndarray], seed: int
+    ) -> dict[Numeric, Bins]:
+        mixture, bins = model.mixture_, {}
+        n, entropy = mixture.sizes.sum() / model.row_weight_, -mixture.weights @ np.log(mixture.weights)
+        # Less information than BIC would pay a mean per cluster for is no separation.
+        least = (mixture.n_clusters - 1) * math.log(n) / (2 * n)
+        silent = [c for c in ordered if column_separation(mixture, c) * entropy <= least]
+        reason = "it separates no clusters" if mixture.n_clusters > 1 else "the mixture has one cluster"
+        budgeted = self.method == "information" and self.total_bins is not None and len(silent) < len(ordered)
+        for (column, own), count in zip(ordered.items(), self._even_counts(len(ordered)), strict=True):
+            if column in silent:
+                bins[column] = Bins.ordered(rules.quantile_cuts(own, min(count, 2) if budgeted else count), reason)
+            elif self.method == "marginal":
+                bins[column] = rules.marginal_bins(mixture.marginals[column], column)
+        if telling := {column: own for column, own in ordered.items() if column not in bins}:
+            left = self.total_bins and self.total_bins - sum(len(own.codes) for own in bins.values())
+            cuts = joint_cuts(model.assigner_, model.encode(source, None, covariates), telling, left, seed)
+            bins |= {column: Bins.ordered(own) for column, own in cuts.items()}
+        return bins
+
+    def _adopt(self, model: Multimix | None, schema: Schema, bins: dict[Hashable, Bins]) -> None:
+        self.model_, self.schema_, self.bins_ = model, schema, bins
+        self.cut_points_ = {name: np.array(own.cuts) for name, own in bins.items()}
+        self.fallback_ = {name: own.fallback for name, own in bins.items() if own.fallback}
+        self.n_features_in_, self.coder_ = len(schema.names), Coder(list(bins.values()))
+        vars(self).pop("feature_names_in_", None)
+        if schema.feature_names is not None:
+            self.feature_names_in_ = schema.feature_names
+
+    @property
+    def ranges_(self) -> pd.DataFrame:
+        rows = [(name, *interval) for name, own in self.bins_.items() for interval in own.intervals()]
+        return pd.DataFrame(rows, columns=["column", "code", "lower", "upper"])
+
+    def transform(self, X: Any) -> Any:
+        """A DataFrame for a DataFrame and an array for an array, with codes as floats."""
+        if "bins_" not in vars(self):
+            raise NotFittedError("This MixtureDiscretizer is not fitted yet: call fit first.")
+        source = Source(X)
+        where = self.schema_.positions(source, type(self).__name__)
+        positions = [where[name] for name in self.bins_]
+        values = source.numbers(positions, slice(None)).T.reshape(source.n_rows, len(positions))
+        codes = self.coder_.code(values, thread_count(self.n_jobs) if source.n_rows > 1000 else 1)
+        if codes is None:
+            name = list(self.bins_)[np.isinf(values).any(axis=0).argmax()]
+            raise DataError(f"Column {str(name)!r} holds an infinite value.")
+        return source.with_columns(positions, codes)
+
+    def save(self, path: Any) -> None:
+        """Write the mixture's `model.json`, with these cut points in it."""
+        if self.model_ is None:
+            raise DataError(f"Cut points are saved with a mixture, and method={self.method!r} had none.")
+        columns = [{"column": name} | asdict(own) for name, own in self.bins_.items()]
+        self.model_.bins_ = {"method": self.method, "total_bins": self.total_bins, "columns": columns}
+        self.model_.save(path)
+
+    @classmethod
+    def load(cls, path: Any) -> Self:
+        model = Multimix.load(path)
+        if model.bins_ is None:
+            raise DataError(f"{str(path)!r} was saved without cut points.")
+        loaded = cls(model.bins_["method"], total_bins=model.bins_["total_bins"], model=model)
+        bins = {own["column"]: Bins(own["cuts"], own["codes"], own["fallback"]) for own in model.bins_["columns"]}
+        loaded._adopt(model, model.schema_, bins)
+        return loaded

@@ -1,0 +1,161 @@
+"""Changes to a structure that are worth scoring, ranked cheaply by within-cluster association."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from multimix.cells.base import Sharing
+from multimix.model.association import Residuals
+from multimix.model.mixture import Mixture
+from multimix.selection.space import Space, Spec, Structure
+
+Group = tuple[int, ...]
+_SMALL_CELL = 8  # columns; up to here every split and transform of a cell is scored
+_PARTNERS = 3  # merges and transfers proposed per cell
+_LENIENCE = 0.4  # a merge is scored if its statistic reaches this share of its cost
+
+
+class Move(NamedTuple):
+    """Replace some cells by new ones, each under the best of the sharings listed for it."""
+
+    kind: str
+    old: tuple[Spec, ...]
+    new: tuple[tuple[Group, tuple[Sharing, ...]], ...]
+
+
+class Proposer:
+    def __init__(self, space: Space, structure: Structure, mixture: Mixture, frozen: Collection[int]) -> None:
+        self.space, self.variants, self.n_clusters = space, space.variants, mixture.n_clusters
+        self.specs = [spec for spec in structure if self.variants.origin[spec.members[0]] not in frozen]
+        self.home = {member: spec for spec in self.specs for member in spec.members}
+        self.members = list(self.home)
+        self.place = {member: at for at, member in enumerate(self.members)}
+        self.residuals = Residuals(mixture, space.table)
+
+    def moves(self, rescales: dict[int, list[int]]) -> list[Move]:
+        """`rescales` gives, for some columns, the other scales to try, best first."""
+        if not self.specs:
+            return []
+        self.pair_evidence, self.pair_cost = self._evidence([(m,) for m in self.members])
+        self.pair_gain = self.pair_evidence - self.pair_cost
+        moves = [*self._merges(), *self._transfers(), *self._regroupings()]
+        for spec in self.specs:
+            moves += [*self._splits(spec), *self._rescalings(spec, rescales)]
+            for sharing in self._sharings(spec.members):
+                if sharing != spec.sharing:
+                    moves.append(Move("share", (spec,), ((spec.members, (sharing,)),)))
+        return list(dict.fromkeys(moves))
+
+    def _sharings(self, group: Group) -> tuple[Sharing, ...]:
+        if self.n_clusters == 1:
+            return ("none",)
+        return self.space.cell(Spec(group, "none"), self.n_clusters).sharings
+
+    def _move(self, kind: str, old: Sequence[Spec], groups: Sequence[Sequence[int]]) -> Iterator[Move]:
+        ordered = [self.variants.group(group) for group in groups if group]
+        if all(self.variants.can_hold(group) for group in ordered):
+            new = []
+            for group in ordered:
+                sharings = self._sharings(group)
+                if len(group) > _SMALL_CELL:
+                    sharings = (max((self.home[m] for m in group), key=lambda s: len(s.members)).sharing,)
+                    if kind == "regroup" and self.n_clusters > 1:
+                        sharings = ("none", "covariance", "all")
+                new.append((group, sharings))
+            yield Move(kind, tuple(old), tuple(new))
+
+    def _evidence(self, groups: Sequence[Group]) -> tuple[np.ndarray, np.ndarray]:
+        """For each pair of groups, the statistic and the cost of the cheaper way to join them."""
+        columns = self.variants.columns
+        scores = self.residuals.scores([[columns[m] for m in group] for group in groups])
+        numeric = np.array([self.variants.n_numeric(group) == len(group) for group in groups])
+        common = np.array([self.home[group[0]].sharing == "all" for group in groups])
+        own_cost, pooled_cost = (self.space.penalty * df for df in (scores.separate_df, scores.pooled_df))
+        pool = np.outer(numeric, numeric) | np.outer(common, common)
+        pool &= scores.pooled - pooled_cost > scores.separate - own_cost
+        evidence = np.where(pool, scores.pooled, scores.separate)
+        np.fill_diagonal(evidence, 0)
+        return evidence, np.where(pool, pooled_cost, own_cost)
+
+    def _merges(self) -> Iterator[Move]:
+        used: Counter[Spec] = Counter()
+        for a, b in _promising(*self._evidence([spec.members for spec in self.specs])):
+            pair = self.specs[a], self.specs[b]
+            if max(used[pair[0]], used[pair[1]]) < _PARTNERS:
+                for move in self._move("merge", pair, [pair[0].members + pair[1].members]):
+                    used.update(pair)
+                    yield move
+
+    def _transfers(self) -> Iterator[Move]:
+        """A column leaves its cell for another, or two columns leave theirs to pair up."""
+        used: Counter[Spec] = Counter()
+        for a, b in _promising(self.pair_evidence, self.pair_cost):
+            columns = self.members[a], self.members[b]
+            pair = self.home[columns[0]], self.home[columns[1]]
+            if pair[0] is pair[1] or max(used[pair[0]], used[pair[1]]) >= _PARTNERS:
+                continue
+            rests = [[m for m in spec.members if m not in columns] for spec in pair]
+            used.update(pair if any(rests) else ())
+            for side in (0, 1):
+                if rests[side]:
+                    joined = [columns[side], *pair[1 - side].members]
+                    yield from self._move("transfer", pair, [rests[side], joined])
+            if all(rests):
+                yield from self._move("transfer", pair, [*rests, columns])
+
+    def _agglomerated(self, groups: list[list[int]]) -> list[list[int]]:
+        """Join groups while the gains of the pairs of columns between them add up to a gain."""
+        belongs = np.zeros((len(groups), len(self.members)))
+        for at, group in enumerate(groups):
+            belongs[at, [self.place[member] for member in group]] = 1
+        gain = belongs @ self.pair_gain @ belongs.T
+        np.fill_diagonal(gain, -np.inf)
+        while gain.max() > 0:
+            a, b = np.unravel_index(gain.argmax(), gain.shape)
+            if self.variants.can_hold(groups[a] + groups[b]):
+                groups[a], groups[b] = groups[a] + groups[b], []
+                gain[a] = gain[:, a] = gain[a] + gain[b]
+                gain[b] = gain[:, b] = -np.inf
+            gain[a, b] = gain[b, a] = -np.inf
+        return [group for group in groups if group]
+
+    def _regroupings(self) -> Iterator[Move]:
+        """Many merges in one step, so that a wide cell does not take a round per column."""
+        for group in self._agglomerated([list(spec.members) for spec in self.specs]):
+            old = list(dict.fromkeys(self.home[member] for member in group))
+            if len(old) > 2:
+                yield from self._move("regroup", old, [group])
+
+    def _splits(self, spec: Spec) -> Iterator[Move]:
+        if len(spec.members) == 1:
+            return
+        own = [self.place[member] for member in spec.members]
+        attachment = (self.pair_gain[np.ix_(own, own)] * (1 - np.eye(len(own)))).sum(axis=1)
+        loosest = np.argsort(attachment, kind="stable")
+        for at in loosest if len(own) <= _SMALL_CELL else loosest[:2]:
+            leaving = spec.members[at]
+            yield from self._move("split", [spec], [[leaving], [m for m in spec.members if m != leaving]])
+        if len(own) > 2 and len(parts := self._agglomerated([[m] for m in spec.members])) > 1:
+            yield from self._move("split", [spec], parts)
+
+    def _rescalings(self, spec: Spec, rescales: dict[int, list[int]]) -> Iterator[Move]:
+        def rescaled(changes: dict[int, int]) -> Move:
+            group = tuple(changes.get(member, member) for member in spec.members)
+            return Move("transform", (spec,), ((group, (spec.sharing,)),))
+
+        best = {member: rescales[member][0] for member in spec.members if rescales.get(member)}
+        if best:
+            yield rescaled(best)
+        if len(spec.members) <= _SMALL_CELL:
+            for member in spec.members:
+                scales = self.variants.scales[self.variants.origin[member]]
+                yield from (rescaled({member: other}) for other in scales if other != member)
+        else:
+            yield from (rescaled({member: best[member]}) for member in list(best)[:2])
+
+
+def _promising(evidence: np.ndarray, cost: np.ndarray) -> list[tuple[int, int]]:
+    pairs = np.argwhere(np.triu(evidence > _LENIENCE * cost, 1))
+    return pairs[np.argsort((cost - evidence)[tuple(pairs.T)], kind="stable")].tolist()

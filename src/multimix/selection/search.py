@@ -1,0 +1,141 @@
+"""Search the number of clusters, the cells, the transforms and the variables together."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from multimix.cells.base import Sharing
+from multimix.data.errors import quoted
+from multimix.data.seeds import child_seed
+from multimix.model import verdicts
+from multimix.model.estimator import Multimix
+from multimix.model.training import Training
+from multimix.selection.climbing import Climber
+from multimix.selection.space import Space, Spec, Structure, Variants
+from multimix.selection.trials import Trial, best_of
+
+_EXPLORING_ROWS = 3_000
+_POLISHING_ROWS = 50_000
+
+
+class Search:
+    """`explore` each K on its own, in any order or process; then `refine` them together."""
+
+    def __init__(self, training: Training, base: Multimix, criterion: str, seed: int) -> None:
+        self.variants, self.criterion, self.seed = Variants(training, base), criterion, seed
+        self.space = Space(self.variants, _EXPLORING_ROWS, criterion, seed)
+        full = base.effort()
+        self.effort = replace(full, n_init=max(1, full.n_init // 2), max_iter=min(full.max_iter, 150), tol=1e-6)
+        self.redundant: list[int] = []
+        self.population, self.population_trials = self._one_population()
+
+    def _climber(self, space: Space | None = None) -> Climber:
+        (space or self.space).forget_cells()
+        return Climber(space or self.space, self.effort, self.redundant, thorough=space is None)
+
+    def _singles(self, members: Sequence[int], sharing: Sharing = "none") -> Structure:
+        return self.variants.structure(Spec((member,), sharing) for member in members)
+
+    def _one_population(self) -> tuple[Trial, list[Trial]]:
+        """The best model with K = 1. A column that others determine is set aside on the way."""
+        while True:
+            climber = self._climber()
+            singles = self._singles(range(self.variants.n_original))
+            best = climber.climb(climber.fit(singles, 1, 0, "start"))
+            copies = [
+                self.variants.origin[self.variants.columns.index(floored[-1][1])]
+                for cell, own in climber.mixture(best).cell_arrays()
+                if len(cell.numeric) > 1 and len(floored := cell.floored(own)) > 1
+            ]
+            if not copies:
+                return best, climber.trials
+            self.redundant += copies
+
+    def _with_sharing(self, structure: Structure, sharing: Sharing, common: Sequence[int] = ()) -> Structure:
+        """That sharing wherever a cell offers it; redundant and `common` columns tell nothing."""
+        specs = []
+        for spec in structure:
+            aside = {*self.redundant, *common}.intersection(self.variants.origin[m] for m in spec.members)
+            offered = sharing in self.space.cell(spec, 1).sharings
+            specs.append(Spec(spec.members, "all" if aside else sharing if offered else "none"))
+        return tuple(specs)
+
+    @cached_property
+    def _scaled_singles(self) -> Structure:
+        return self._singles([m for spec in self.population.structure for m in spec.members])
+
+    def _openings(self) -> Iterator[Structure]:
+        yield self._with_sharing(self._scaled_singles, "none")
+        yield self._with_sharing(self._scaled_singles, "covariance")
+        yield self._with_sharing(self.population.structure, "covariance")
+
+    def explore(self, n_clusters: int) -> list[Trial]:
+        """Every model tried with this many clusters."""
+        if n_clusters == 1:
+            return self.population_trials
+        climber, seed = self._climber(), child_seed(self.seed, n_clusters)
+        for structure in dict.fromkeys(self._openings()):
+            climber.climb(climber.fit(structure, n_clusters, seed, "start"))
+        if not best_of(climber.summits).usable and (wild := self._wild_columns()):
+            structure = self._with_sharing(self._scaled_singles, "covariance", wild)
+            if any(spec.sharing != "all" for spec in structure):
+                climber.climb(climber.fit(structure, n_clusters, seed, "start"))
+        best = best_of(climber.summits)
+        self._challenge(climber, best, best.structure, "restart")
+        return climber.trials
+
+    def _wild_columns(self) -> list[int]:
+        """Those with a gross outlier, which would take a cluster for itself."""
+        engines = {spec: self.space.engine((spec,), 1) for spec in self._scaled_singles}
+        wild = (spec for spec, own in engines.items() if verdicts.gross_outlier(own, self.space.table))
+        return [self.variants.origin[spec.members[0]] for spec in wild]
+
+    def _challenge(self, climber: Climber, holder: Trial, structure: Structure, step: str) -> Trial:
+        """Fit a structure from fresh starts, and climb from it if it comes close to the holder."""
+        seed = child_seed(self.seed, holder.n_clusters, step)
+        trial = climber.fit(structure, holder.n_clusters, seed, step)
+        close = step != "restart" and trial.score < holder.score + 3 * self.space.penalty
+        return best_of([holder, climber.climb(trial)]) if close or trial.beats(holder) else holder
+
+    def refine(self, explored: dict[int, list[Trial]]) -> tuple[list[Trial], list[Trial]]:
+        """The further models tried, and each K's best with its settings filled in."""
+        best = {k: min(own, key=lambda t: t.score) if k == 1 else best_of(own) for k, own in explored.items()}
+        trials: list[Trial] = []
+        offered: set[tuple[int, Structure]] = set()
+        while mixtures := [trial for k, trial in best.items() if k > 1 and trial.usable]:
+            leader = min(mixtures, key=lambda trial: trial.score)
+            offered.add((leader.n_clusters, leader.structure))
+            others = [k for k in best if k > 1 and (k, leader.structure) not in offered]
+            if not others:
+                break
+            for k in others:
+                offered.add((k, leader.structure))
+                climber = self._climber()
+                best[k] = self._challenge(climber, best[k], leader.structure, "revisit K")
+                trials += climber.trials
+        if 1 in best and self.variants.powers and min(best, key=lambda k: best[k].score) > 1:
+            climber = self._climber()
+            best[1] = min(best[1], self._unskewed(climber), key=lambda trial: trial.score)
+            trials += climber.trials
+        if self.space.n_rows < self.variants.training.table.n_rows:
+            larger = Space(self.variants, _POLISHING_ROWS, self.criterion, self.seed)
+            for k, trial in best.items():
+                if trial.usable:
+                    climber = self._climber(larger)
+                    best[k] = climber.climb(climber.fit(trial.structure, k, trial.params, "more rows"))
+                    trials += climber.trials
+        for k, trial in best.items():
+            trial.settings = self.variants.settings(trial.structure, k)
+        return trials, list(best.values())
+
+    def _unskewed(self, climber: Climber) -> Trial:
+        """One population with a fitted power for each skewed column: skew is not clusters."""
+        origin, powers = self.variants.origin, self.variants.powers
+        members = [powers.get(origin[m], m) for spec in self._scaled_singles for m in spec.members]
+        return climber.climb(climber.fit(self._singles(members), 1, 0, "fitted powers"))
+
+    def notes(self) -> list[str]:
+        if not self.redundant:
+            return []
+        names = quoted(self.variants.columns[at].name for at in self.redundant)
+        return [f"Other columns determine {names}, so it was not used to find the clusters."]
