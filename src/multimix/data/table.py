@@ -53,9 +53,6 @@ class Table:
         own = self[column][rows]
         return np.isnan(own) if isinstance(column, Numeric) else own < 0
 
-    def hide(self, column: Column, rows: np.ndarray) -> None:
-        self[column][rows] = np.nan if isinstance(column, Numeric) else -1
-
     def take(self, rows: np.ndarray | slice) -> "Table":
         rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
         padded = np.zeros(-(-len(rows) // ROW_MULTIPLE) * ROW_MULTIPLE, dtype=np.intp)

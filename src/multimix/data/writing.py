@@ -49,6 +49,8 @@ def stream_csv(frame: "pd.DataFrame", stream: BinaryIO) -> None:
     for name, series in frame.items():
         if series.dtype.kind in "iufb":
             column = pl.from_pandas(series, nan_to_null=True)
+            if series.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all():
+                column = column.cast(pl.Int64)  # floats only because they can be missing
         else:
             column = pl.from_pandas(series.astype("string"))
             risky = column.str.contains(f"^{FORMULA}") & ~column.str.contains(f"^{_NUMBER}$")

@@ -139,6 +139,14 @@ class Mixture:
                     whole[column][rows] = slab[column][:] = np.where(slab.missing(column), drawn, slab[column])
         return whole
 
+    def simulated(self, table: Table, rng: np.random.Generator) -> Table:
+        """New rows with the covariates, weights and missing values of `table`'s."""
+        twin = table.take(slice(None))
+        no_value, no_level = np.isnan(twin.values), twin.codes < 0
+        self.draw_into(twin, rng)
+        twin.values[no_value], twin.codes[no_level] = np.nan, -1
+        return twin
+
     def draw_into(self, table: Table, rng: np.random.Generator, by_covariates: bool = True) -> np.ndarray:
         """Overwrite the modelled columns with draws, and return the rows' clusters."""
         priors = self.membership.priors(self.arrays[0], table) if by_covariates else self.weights[:, None]

@@ -20,6 +20,12 @@ def require_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def replicate_numbers(n_replicates: int | Sequence[int]) -> Sequence[int]:
+    """So many replicates, or just those listed: each depends on the seed and its number alone."""
+    listed = isinstance(n_replicates, Sequence)
+    return n_replicates if listed else range(require_count("n_replicates", n_replicates))  # type: ignore[return-value]
+
+
 def as_names(value: Any) -> list[Hashable]:
     """A list of column names from None, one name, or several."""
     return [] if value is None else [value] if isinstance(value, str | int) else list(value)

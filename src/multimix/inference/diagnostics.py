@@ -1,0 +1,131 @@
+"""Does the model fit? Each check stays valid when values are missing at random."""
+
+import math
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from multimix.cells.registry import make_cell
+from multimix.data.columns import Categorical, Column
+from multimix.data.errors import DataError
+from multimix.model import fitting, profiles
+from multimix.model.association import Residuals
+from multimix.model.estimator import Multimix
+from multimix.model.structure import build_engine
+
+_MARGIN_ROWS = 50_000
+
+
+def bivariate_residuals(model: Multimix) -> pd.DataFrame:
+    """A row per pair of columns, worst first. `residual` is a score statistic over its `df`.
+
+    Near 1 or below, the model accounts for the pair; well above 4, their cells should merge.
+    A pair within one cell is fitted exactly, and has 0.
+    """
+    mixture = model.mixture_
+    columns = mixture.columns
+    scores = Residuals(mixture, model.training_table()).scores([[column] for column in columns])
+    home = {column: cell for cell in mixture.cells for column in cell.columns}
+    rows = []
+    for (a, one), (b, two) in combinations(enumerate(columns), 2):
+        together = home[one] is home[two]
+        rows.append((one.name, two.name, together, 0.0 if together else scores.separate[a, b], scores.separate_df[a, b]))
+    pairs = pd.DataFrame(rows, columns=["column_1", "column_2", "same_cell", "statistic", "df"])
+    df = np.maximum(pairs.df.to_numpy(float), 1)
+    pairs = pairs.assign(residual=pairs.statistic / df, p_value=chdtrc(df, pairs.statistic.to_numpy(float)))
+    return pairs.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
+
+
+def _edges(observed: np.ndarray, n_bins: int) -> np.ndarray:
+    """About equal bins, with edges midway between observed values so that ties fall inside."""
+    distinct = np.unique(observed)
+    at = np.unique(distinct.searchsorted(np.quantile(observed, np.arange(1, n_bins) / n_bins)))
+    at = np.unique(at.clip(1, len(distinct) - 1)) if len(distinct) > 1 else at[:0]
+    return (distinct[at - 1] + distinct[at]) / 2
+
+
+def margins(model: Multimix, n_bins: int = 8) -> pd.DataFrame:
+    """Each column's shares by level or bin: `observed`, `completed` and `fitted`.
+
+    `completed` adds the missing values' conditional probabilities. It is the one to compare
+    with `fitted`, since under missing at random the observed margin is biased.
+    """
+    mixture = model.mixture_
+    table = model.training_table().sample(_MARGIN_ROWS, np.random.default_rng(0))
+    edges = {c: _edges(table[c][~table.missing(c)], n_bins) for c in model.schema_.numeric}
+    unseen: dict[Column, Any] = dict.fromkeys(mixture.columns, 0.0)
+    for _, slab in mixture.slabs(table):
+        weighted = mixture.engine.weighted_posterior(slab, mixture.params).T
+        for column, given in mixture.conditionals(slab).items():
+            rows = np.flatnonzero(slab.missing(column))
+            if isinstance(column, Categorical):
+                given = given[..., rows] if given.shape[-1] > 1 else given
+                unseen[column] += (weighted[:, None, rows] * given).sum(axis=(0, 2))
+            else:
+                below = [(weighted[:, rows] * given.at(rows).cdf(np.array([e]))).sum() for e in edges[column]]
+                unseen[column] += np.diff([0, *below, weighted[:, rows].sum()])
+    frames = []
+    for column, marginal in mixture.marginals.items():
+        seen = ~table.missing(column)
+        if isinstance(column, Categorical):
+            labels, codes, fitted = list(map(str, column.levels)), table[column][seen], marginal[..., 0]
+        else:
+            codes, fitted = edges[column].searchsorted(table[column][seen]), profiles.bin_probabilities(marginal, edges[column])
+            labels = [f"below {edge:.4g}" for edge in column.decode(edges[column])] + ["the rest"]
+        counts = np.bincount(codes, table.weights[: table.n_rows][seen], len(labels))
+        shares = {
+            "observed": counts / max(counts.sum(), 1e-300),
+            "completed": (counts + unseen[column]) / table.total_weight,
+            "fitted": mixture.weights @ fitted,
+        }
+        frames.append(pd.DataFrame({"column": column.name, "bin": labels} | shares))
+    return pd.concat(frames, ignore_index=True)
+
+
+class GSquared(NamedTuple):
+    statistic: float
+    df: int
+    p_value: float  # rough where most combinations of levels are rare
+
+
+def g_squared(model: Multimix) -> GSquared:
+    """The deviance from the saturated model fitted to the same incomplete table."""
+    schema = model.schema_
+    if schema.numeric or model.design_ is not None:
+        raise DataError("G² is for models with categorical columns only, and no covariates.")
+    table = model.training_table().collapsed()
+    if (table.codes >= 0).all():
+        saturated = table.weighted_sum(np.log(table.weights[: table.n_rows] / table.total_weight))
+    else:
+        engine = build_engine([make_cell(schema.columns, 1)], schema, None)
+        effort = fitting.Effort(max_iter=10_000, tol=1e-11)
+        saturated = fitting.refit(engine, table, engine.start, effort).log_likelihood
+    statistic = max(0.0, 2 * (saturated - table.weighted_sum(model.mixture_.row_log_likelihoods(table))))
+    df = math.prod(len(column.levels) for column in schema.categorical) - 1 - model.n_parameters_
+    return GSquared(statistic, df, float(chdtrc(float(df), statistic)) if df > 0 else math.nan)
+
+
+def unusual_rows(model: Multimix, X: Any, n_rows: int = 10, *, covariates: Any = None) -> pd.DataFrame:
+    """The least likely rows. `surprise` compares a row with rows simulated with its own holes.
+
+    It is in standard deviations of their log-density, so that a row is not flagged merely
+    for having more observed values. `row` counts from 0.
+    """
+    mixture, table, rng = model.mixture_, model.encode(X, None, covariates), np.random.default_rng(0)
+    likelihood = mixture.row_log_likelihoods(table)
+    # A first sift by one simulated twin per row leaves few rows to look at closely.
+    suspects = np.arange(table.n_rows)
+    for twins, keep in ((1, 200 * n_rows), (100, n_rows)):
+        if len(suspects) > keep or twins > 1:
+            simulated = mixture.simulated(table.take(np.repeat(suspects, twins)), rng)
+            typical = mixture.row_log_likelihoods(simulated).reshape(-1, twins)
+            spread = np.maximum(typical.std(axis=1), 1e-6) if twins > 1 else 1.0
+            surprise = (typical.mean(axis=1) - likelihood[suspects]) / spread
+            order = np.argsort(-surprise, kind="stable")[:keep]
+            suspects, surprise = suspects[order], surprise[order]
+    chosen = table.take(suspects)
+    density = likelihood[suspects] + model.schema_.row_log_jacobians(chosen)
+    return pd.DataFrame({"row": suspects, "log_density": density, "surprise": surprise})
