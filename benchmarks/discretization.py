@@ -16,7 +16,9 @@ from tables import DEVELOPMENT, HELD_OUT
 
 def scores(splits, template, methods, total_bins):
     with warnings.catch_warnings(action="ignore"):
-        rows = chain.from_iterable(evaluate(s, template, methods, total_bins, 100, 0) for s in splits)
+        rows = chain.from_iterable(
+            evaluate(s, template, methods, total_bins, 100, 0) for s in splits
+        )
         return pd.DataFrame(rows).drop(columns="roc")
 
 
@@ -38,16 +40,22 @@ def public(name, load, bins_per_column):
     found = scores(splits, model.set_params(**kinds), ["information", "quantile", "kmeans"], total)
     auroc = found.groupby("method").auroc.mean()
     loss = (auroc.continuous - auroc).drop("continuous")
-    return pd.concat([loss, pd.Series({"bins": found.bins.mean(), "K": model.n_components})]).rename(name)
+    return pd.concat(
+        [loss, pd.Series({"bins": found.bins.mean(), "K": model.n_components})]
+    ).rename(name)
 
 
 def main():
     with Parallel(-1) as parallel:
-        for total, table in zip((10, None), parallel(map(delayed(children), (10, None))), strict=True):
+        for total, table in zip(
+            (10, None), parallel(map(delayed(children), (10, None))), strict=True
+        ):
             print(f"\nchildren, total_bins={total}\n{table.to_markdown(floatfmt='.4f')}")
         for bins_per_column in (2, 3, None):
             tables = (DEVELOPMENT | HELD_OUT).items()
-            losses = pd.DataFrame(parallel(delayed(public)(*item, bins_per_column) for item in tables))
+            losses = pd.DataFrame(
+                parallel(delayed(public)(*item, bins_per_column) for item in tables)
+            )
             for name, own in (("development", DEVELOPMENT), ("held out", HELD_OUT)):
                 losses.loc[f"mean, {name}"] = losses.loc[list(own)].mean()
             print(f"\nAUROC lost, bins per column: {bins_per_column or 'chosen'}")

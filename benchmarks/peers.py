@@ -17,7 +17,9 @@ def coded(frame):
     kinds = [source.column(at).looks_categorical() for at in range(frame.shape[1])]
     numbers = frame.loc[:, [not kind for kind in kinds]].to_numpy(float)
     codes = [pd.factorize(series, sort=True)[0] for _, series in frame.loc[:, kinds].items()]
-    return np.column_stack([numbers, *(np.where(c < 0, np.nan, c) for c in codes)]), numbers.shape[1]
+    return np.column_stack([numbers, *(np.where(c < 0, np.nan, c) for c in codes)]), numbers.shape[
+        1
+    ]
 
 
 def stepmix(table, n_continuous, k, **options):
@@ -31,7 +33,9 @@ def stepmix(table, n_continuous, k, **options):
 def stepmix_labels(frame, k, seed):
     table, n_continuous = coded(frame)
     with warnings.catch_warnings(action="ignore"):
-        return stepmix(table, n_continuous, k, n_init=10, random_state=seed).fit(table).predict(table)
+        return (
+            stepmix(table, n_continuous, k, n_init=10, random_state=seed).fit(table).predict(table)
+        )
 
 
 def imputed_gaussian_labels(frame, k, seed):

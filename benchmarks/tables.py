@@ -22,7 +22,9 @@ def blobs(n_rows, n_continuous, n_categorical, k, missing=0.0, correlated=False,
     table = np.empty((n_rows, n_continuous + n_categorical))
     numbers = rng.standard_normal((n_rows, n_continuous))
     for own in range(k if correlated else 0):
-        mixing = np.eye(n_continuous) + rng.normal(size=(n_continuous,) * 2) / (3 * n_continuous**0.5)
+        mixing = np.eye(n_continuous) + rng.normal(size=(n_continuous,) * 2) / (
+            3 * n_continuous**0.5
+        )
         numbers[cluster == own] = numbers[cluster == own] @ mixing
     spread = max(1.0, 3 * k ** (1 / max(n_continuous, 1)) / max(n_continuous, 1) ** 0.5 / 1.2)
     table[:, :n_continuous] = numbers + spread * rng.standard_normal((k, n_continuous))[cluster]
@@ -55,8 +57,11 @@ def planted(k, seed, n_rows=2000, missing=0.2):
             "located": means(1)[:, 0] + 1.5 * level + rng.standard_normal(n_rows),
             "joint0": letters[first],
             "joint1": letters[second],
-            "single": means(1)[:, 0] + rng.uniform(0.7, 1.3, k)[cluster] * rng.standard_normal(n_rows),
-            "item": letters[np.where(rng.random(n_rows) < 0.6, cluster, rng.integers(4, size=n_rows))],
+            "single": means(1)[:, 0]
+            + rng.uniform(0.7, 1.3, k)[cluster] * rng.standard_normal(n_rows),
+            "item": letters[
+                np.where(rng.random(n_rows) < 0.6, cluster, rng.integers(4, size=n_rows))
+            ],
             "noise0": rng.standard_normal(n_rows),
             "noise1": rng.normal(50, 10, n_rows),
             "noise2": letters[rng.integers(3, size=n_rows)],
@@ -104,7 +109,9 @@ DEVELOPMENT: dict[str, Callable] = {
 }
 # These were first run after the defaults were fixed.
 HELD_OUT: dict[str, Callable] = {
-    "hawks": _r("Stat2Data", "Hawks", "Species", keep=["Age", "Wing", "Weight", "Culmen", "Hallux", "Tail"]),
+    "hawks": _r(
+        "Stat2Data", "Hawks", "Species", keep=["Age", "Wing", "Weight", "Culmen", "Hallux", "Tail"]
+    ),
     "possums": _r("DAAG", "possum", "Pop", ["case", "site"]),
     "cats": _r("MASS", "cats", "Sex"),
     "students": _r("MASS", "survey", "Sex"),

@@ -70,7 +70,9 @@ class Part(ABC):
 
     def natural_scales(self, params: Arrays) -> Arrays:
         """For each slot, roughly how far it can move before the likelihood bends."""
-        return {name: own if name in _POSITIVE else np.ones_like(own) for name, own in params.items()}
+        return {
+            name: own if name in _POSITIVE else np.ones_like(own) for name, own in params.items()
+        }
 
     @cached_property
     def _template(self) -> Arrays:
@@ -83,7 +85,9 @@ class Part(ABC):
     @cached_property
     def positive(self) -> np.ndarray:
         """1 for each slot that must stay above zero."""
-        flags = {name: np.full(a.size, float(name in _POSITIVE)) for name, a in self._template.items()}
+        flags = {
+            name: np.full(a.size, float(name in _POSITIVE)) for name, a in self._template.items()
+        }
         return self.pack(flags)
 
     @cached_property

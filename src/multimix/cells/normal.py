@@ -129,7 +129,9 @@ class NormalCell(Cell):
         spec = gaussian.Spec(*self.compiled_layout[1].spec[: len(gaussian.Spec._fields)])
         blocks = scratch()[:, : spec.keys].reshape(-1, spec.keys // BLOCK, BLOCK)
         by_row = blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)[:, : table.n_rows]
-        deviations, shares, variances = np.split(by_row, [spec.shares // BLOCK, spec.variances // BLOCK])
+        deviations, shares, variances = np.split(
+            by_row, [spec.shares // BLOCK, spec.variances // BLOCK]
+        )
         deviations = deviations.reshape(self.n_clusters, self.n_levels, -1, table.n_rows)
         variances = variances.reshape(self.n_clusters, 1, self.p, table.n_rows)
         shares = shares.reshape(self.n_clusters, self.n_levels, table.n_rows)

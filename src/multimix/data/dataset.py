@@ -24,7 +24,10 @@ _ROLES |= {"outcomes": "outcome", "outcomes_by": "outcome group", "drop": "dropp
 def spelled_as_in(frame: pd.DataFrame, names: Iterable[object]) -> list[str]:
     """The frame's own spelling of column names that were typed in any letter case."""
     spellings = {fold(name): name for name in frame.columns}
-    found = [name if name in frame.columns else spellings.get(fold(name), name) for name in map(str, names)]
+    found = [
+        name if name in frame.columns else spellings.get(fold(name), name)
+        for name in map(str, names)
+    ]
     require_columns(found, list(frame.columns))
     return found
 
@@ -40,6 +43,7 @@ class Dataset:
     roles: dict[str, list[str]]  # by config key
     options: dict[str, Any]  # for `Multimix`: kinds, transforms, families and the kind of weights
     notes: list[str]
+    missing_codes: list[Any]
 
     @staticmethod
     def load(entry: Mapping[str, Any]) -> "Dataset":
@@ -51,16 +55,25 @@ class Dataset:
             frame = read_table(
                 entry["path"],
                 text=[*_listed(entry["id"]), *entry["drop"]],
-                categorical=[*entry["categorical"], *_listed(entry["label"]), *_listed(entry["outcomes_by"])],
+                categorical=[
+                    *entry["categorical"],
+                    *_listed(entry["label"]),
+                    *_listed(entry["outcomes_by"]),
+                ],
                 continuous=[*numeric, *_listed(entry["weights"])],
                 **entry["read"],
             )
         notes = frame.attrs.pop("notes", [])
         roles = {key: spelled_as_in(frame, _listed(entry[key])) for key in _ROLES}
-        numeric, categorical = spelled_as_in(frame, numeric), spelled_as_in(frame, entry["categorical"])
+        numeric, categorical = (
+            spelled_as_in(frame, numeric),
+            spelled_as_in(frame, entry["categorical"]),
+        )
         aside = {name: _ROLES[key] for key in reversed(_ROLES) for name in roles[key]}
         for name, series in frame.items():
-            if name not in aside and (reason := reason_to_set_aside(series, name in numeric + categorical)):
+            if name not in aside and (
+                reason := reason_to_set_aside(series, name in numeric + categorical)
+            ):
                 aside[name] = reason
         modelled = frame.drop(columns=list(aside))
         if modelled.columns.empty:
@@ -72,7 +85,9 @@ class Dataset:
             return {name: value for name, value in pairs if name not in aside}
 
         options = {key: for_modelled(key) for key in ("transforms", "families")}
-        declared = ([name for name in names if name not in aside] for names in (categorical, numeric))
+        declared = (
+            [name for name in names if name not in aside] for names in (categorical, numeric)
+        )
         with warnings.catch_warnings(action="ignore"):
             schema = Schema.infer(Source(modelled), *declared, transforms=options["transforms"])  # type: ignore[misc]
         options["categorical"] = [column.name for column in schema.categorical]
@@ -88,13 +103,15 @@ class Dataset:
                 "set_aside": [aside.get(name, "") for name in frame.columns],
             }
         )
-        dataset = Dataset(frame, columns, roles, options, notes)
+        dataset = Dataset(frame, columns, roles, options, notes, entry["read"].get("missing", []))
         dataset._check_roles(entry)
         return dataset
 
     def _check_roles(self, entry: Mapping[str, Any]) -> None:
         if self.roles["weights"] and not entry["weight_kind"]:
-            raise DataError("Say what the weights are: --weight-kind frequency or --weight-kind sampling.")
+            raise DataError(
+                "Say what the weights are: --weight-kind frequency or --weight-kind sampling."
+            )
         if self.label is not None and not 2 <= self.label.nunique() <= _MOST_CLASSES:
             raise DataError(
                 f"The label {quoted(self.roles['label'])} has {self.label.nunique()} distinct "

@@ -12,7 +12,9 @@ from multimix.data.source import Source
 from multimix.data.table import Table
 
 
-def filled(source: Source, schema: Schema, table: Table, values: Mapping[Column, np.ndarray]) -> Any:
+def filled(
+    source: Source, schema: Schema, table: Table, values: Mapping[Column, np.ndarray]
+) -> Any:
     """`values` has an entry per missing value of `table`: a number in the user's units, or a code.
 
     A level unseen in training is missing in `table`, but it was observed and so it stays.

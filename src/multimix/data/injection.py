@@ -8,7 +8,7 @@ import pandas as pd
 
 from multimix.data.errors import DataError
 from multimix.data.schema import require_columns
-from multimix.data.seeds import as_seed
+from multimix.data.seeds import as_seed, stream
 from multimix.data.source import Source
 
 
@@ -40,8 +40,12 @@ def inject_missing(
         rank = pd.Series(codes).where(codes >= 0).rank()
         centered = ((rank - 0.5) / rank.count() - 0.5).fillna(0).to_numpy()
         chance += 2 * min(rate, 1 - rate) * centered
-    rng = np.random.default_rng(as_seed(random_state))
+    rng = stream(as_seed(random_state), "inject")
     for position, name in enumerate(source.names):
-        if name in columns and name not in spared and (deleted := rng.random(len(frame)) < chance).any():
+        if (
+            name in columns
+            and name not in spared
+            and (deleted := rng.random(len(frame)) < chance).any()
+        ):
             frame.isetitem(position, frame.iloc[:, position].mask(deleted))
     return frame if source.frame is not None else frame.to_numpy()

@@ -123,7 +123,9 @@ class Schema:
             if np.isinf(slab).any():
                 position, row = np.argwhere(np.isinf(slab))[0]
                 name = str(self.numeric[position].name)
-                raise DataError(f"Column {name!r} holds an infinite value in row {first + row + 1}.")
+                raise DataError(
+                    f"Column {name!r} holds an infinite value in row {first + row + 1}."
+                )
             for column, transform in transformed:
                 if count := int(transform.outside(slab[column.position]).sum()):
                     outside[column.name] = outside.get(column.name, 0) + count
@@ -164,7 +166,9 @@ class Schema:
         return table.weighted_sum(self.row_log_jacobians(table))
 
 
-def require_columns(wanted: Collection[Hashable], present: Sequence[Any] | Mapping[Any, Any]) -> None:
+def require_columns(
+    wanted: Collection[Hashable], present: Sequence[Any] | Mapping[Any, Any]
+) -> None:
     if absent := [name for name in wanted if name not in present]:
         raise DataError(
             f"The table has no column {quoted(absent)}. Its columns are {quoted(present, 20)}."

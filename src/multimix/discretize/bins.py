@@ -33,10 +33,10 @@ class Bins:
 
 
 def shortest_between(low: float, high: float) -> float:
-    """A number with few digits above `low` and at most `high`, near their middle."""
+    """A number with few digits between `low` and `high`, near their middle."""
     middle, first = low / 2 + high / 2, -math.floor(math.log10(max(abs(low), abs(high)))) - 1
     rounded = (round(middle, digits) + 0.0 for digits in range(first, first + 19))
-    return next((cut for cut in rounded if low < cut <= high), high)
+    return next((cut for cut in rounded if low < cut < high), high)
 
 
 def readable(cuts: Any, ordered: np.ndarray) -> np.ndarray:
@@ -53,10 +53,10 @@ def readable(cuts: Any, ordered: np.ndarray) -> np.ndarray:
     return np.sort(list(short.values()))
 
 
-_READ_ONLY = types.Array(types.float64, 2, "A", readonly=True)
+_ANY, _ROWS = (types.Array(types.float64, 2, order, readonly=True) for order in "AC")
 
 
-@kernel(_READ_ONLY, types.float64[:, ::1], types.float64[:, ::1], types.float64[:, :])
+@kernel(_ANY, _ROWS, _ROWS, types.float64[:, :])
 def _code(values: Any, cuts: Any, codes: Any, out: Any) -> bool:
     infinite = False
     for i in range(values.shape[0]):

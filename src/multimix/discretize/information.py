@@ -23,7 +23,9 @@ _RIDGE = 1e-3  # per row
 _DOUBT = 0.25  # targets are softened until they keep this share of the clusters' entropy
 
 
-def _best_segments(pull: np.ndarray, weight: np.ndarray, most: int, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+def _best_segments(
+    pull: np.ndarray, weight: np.ndarray, most: int, ridge: float
+) -> tuple[np.ndarray, np.ndarray]:
     """For 1 to `most` runs of fine bins: the best gain, and where each last run starts."""
     pulls, weights = (np.pad(a.cumsum(axis=1), ((0, 0), (1, 0))) for a in (pull, weight))
     span = np.abs(weights[:, None, :] - weights[:, :, None])
@@ -57,12 +59,16 @@ class _Term:
         ridge = _RIDGE * len(self.fine)
         if self.n_bins is not None:
             gains, starts = _best_segments(pull, weight, self.n_bins, ridge)
-            self.last_bin_worth = (gains[-1] - gains[-2]) / len(self.fine) if self.n_bins > 1 else np.inf
+            self.last_bin_worth = (
+                (gains[-1] - gains[-2]) / len(self.fine) if self.n_bins > 1 else np.inf
+            )
             ends = [n_fine]
             for row in starts[::-1]:
                 ends.append(row[ends[-1]])
             self.starts = np.array(ends[:0:-1])
-        levels = np.add.reduceat(pull, self.starts, axis=1) / (np.add.reduceat(weight, self.starts, axis=1) + ridge)
+        levels = np.add.reduceat(pull, self.starts, axis=1) / (
+            np.add.reduceat(weight, self.starts, axis=1) + ridge
+        )
         effects = np.repeat(levels, np.diff(self.starts, append=n_fine), axis=1)
         step = np.clip(effects - self.effects, -3, 3)
         logits += step[:, self.fine]
@@ -81,7 +87,11 @@ def _soft_targets(mixture: Mixture, table: Table, entropy: float) -> np.ndarray:
 
 
 def joint_cuts(
-    mixture: Mixture, table: Table, ordered: Mapping[Numeric, np.ndarray], total: int | None, seed: int
+    mixture: Mixture,
+    table: Table,
+    ordered: Mapping[Numeric, np.ndarray],
+    total: int | None,
+    seed: int,
 ) -> dict[Numeric, np.ndarray]:
     """`table` holds training rows, and `ordered` the sorted values of the columns to cut."""
     rng = np.random.default_rng(seed)
@@ -91,9 +101,16 @@ def joint_cuts(
     targets = _soft_targets(mixture, simulated, entropy)
     most = _MOST_BINS if total is None else max(_MOST_BINS, 2 * total // len(ordered))
     fewest = 2 if total is None or total >= 2 * len(ordered) else 1
-    candidates = {column: quantile_cuts(own, max(_CANDIDATES, 2 * most)) for column, own in ordered.items()}
+    candidates = {
+        column: quantile_cuts(own, max(_CANDIDATES, 2 * most)) for column, own in ordered.items()
+    }
     cut = {
-        column: _Term(own.searchsorted(column.decode(simulated[column]), "right"), len(own) + 1, mixture.n_clusters, min(most, len(own) + 1))
+        column: _Term(
+            own.searchsorted(column.decode(simulated[column]), "right"),
+            len(own) + 1,
+            mixture.n_clusters,
+            min(most, len(own) + 1),
+        )
         for column, own in candidates.items()
     }
     terms = list(cut.values()) + [
@@ -107,7 +124,9 @@ def joint_cuts(
         for term in terms:
             term.refit(logits, targets)
         settled += 1
-        spare = sorted((t for t in cut.values() if (t.n_bins or 0) > fewest), key=lambda t: t.last_bin_worth)
+        spare = sorted(
+            (t for t in cut.values() if (t.n_bins or 0) > fewest), key=lambda t: t.last_bin_worth
+        )
         if total is None:
             excess = sum(term.last_bin_worth < _PRICE * entropy for term in spare)
         else:

@@ -51,7 +51,9 @@ def marginal_bins(marginal: Distribution, column: Numeric) -> Bins:
         def lead(z: float, pair: np.ndarray = winners[at : at + 2]) -> float:
             return float(np.diff(marginal.log_density(np.array([z]))[pair, 0])[0])
 
-        cuts.append(float(column.decode(np.array(brentq(lead, grid[at], grid[at + 1], xtol=1e-14)))))
+        cuts.append(
+            float(column.decode(np.array(brentq(lead, grid[at], grid[at + 1], xtol=1e-14))))
+        )
         codes.append(int(winners[at + 1]))
     # A transform can put a crossing at the very end of the column's range, where no value lies.
     low, high = column.decode(grid[[0, -1]])

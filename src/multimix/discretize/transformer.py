@@ -95,7 +95,9 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             values = source.column(where[column.name]).numbers.astype(float)
             ordered[column] = np.sort(values[np.isfinite(values)])
         if self.total_bins is not None:
-            require_count("total_bins, with a bin for each continuous column,", self.total_bins, len(ordered))
+            require_count(
+                "total_bins, with a bin for each continuous column,", self.total_bins, len(ordered)
+            )
         if self.method in ("quantile", "kmeans"):
             rule = rules.quantile_cuts if self.method == "quantile" else rules.kmeans_cuts
             pairs = zip(ordered.items(), self._even_counts(len(ordered)), strict=True)
@@ -118,7 +120,9 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.method not in ("information", "marginal"):
             return None
         kinds = {"categorical": self.categorical, "continuous": self.continuous}
-        return select_model(X, covariates=covariates, random_state=seed, n_jobs=self.n_jobs, **kinds).best_
+        return select_model(
+            X, covariates=covariates, random_state=seed, n_jobs=self.n_jobs, **kinds
+        ).best_
 
     def _even_counts(self, n_columns: int) -> list[int]:
         total = self.total_bins or _PLAIN_BINS * n_columns
@@ -126,16 +130,27 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _univariate(self, ordered: dict[Numeric, np.ndarray], seed: int) -> dict[Numeric, Bins]:
         bins = {}
-        for (column, own), count in zip(ordered.items(), self._even_counts(len(ordered)), strict=True):
+        for (column, own), count in zip(
+            ordered.items(), self._even_counts(len(ordered)), strict=True
+        ):
             sample = own[:: max(1, len(own) // _UNIVARIATE_ROWS), None]
-            options = {"transforms": {0: column.transform}, "n_init": 4, "tol": 1e-6, "n_jobs": self.n_jobs}
+            options = {
+                "transforms": {0: column.transform},
+                "n_init": 4,
+                "tol": 1e-6,
+                "n_jobs": self.n_jobs,
+            }
             with warnings.catch_warnings(action="ignore", category=MultimixWarning):
                 try:
-                    alone = select_model(sample, cells=None, random_state=seed, **options).best_.mixture_
+                    alone = select_model(
+                        sample, cells=None, random_state=seed, **options
+                    ).best_.mixture_
                 except ValueError:  # too few values, or one far from all others
                     alone = None
             if alone is None or alone.n_clusters == 1:
-                bins[column] = Bins.ordered(rules.quantile_cuts(own, count), "on its own it is one population")
+                bins[column] = Bins.ordered(
+                    rules.quantile_cuts(own, count), "on its own it is one population"
+                )
             else:
                 ((modelled, marginal),) = alone.marginals.items()
                 assert isinstance(modelled, Numeric)
@@ -143,23 +158,45 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return bins
 
     def _from_mixture(
-        self, model: Multimix, source: Source, covariates: Any, ordered: dict[Numeric, np.ndarray], seed: int
+        self,
+        model: Multimix,
+        source: Source,
+        covariates: Any,
+        ordered: dict[Numeric, np.ndarray],
+        seed: int,
     ) -> dict[Numeric, Bins]:
         mixture, bins = model.mixture_, {}
-        n, entropy = mixture.sizes.sum() / model.row_weight_, -mixture.weights @ np.log(mixture.weights)
+        n, entropy = (
+            mixture.sizes.sum() / model.row_weight_,
+            -mixture.weights @ np.log(mixture.weights),
+        )
         # Less information than BIC would pay a mean per cluster for is no separation.
-        least = (mixture.n_clusters - 1) * math.log(n) / (2 * n)
+        least = (mixture.n_clusters - 1) * math.log(n) / (2 * n) * (self.method == "information")
         silent = [c for c in ordered if column_separation(mixture, c) * entropy <= least]
-        reason = "it separates no clusters" if mixture.n_clusters > 1 else "the mixture has one cluster"
-        budgeted = self.method == "information" and self.total_bins is not None and len(silent) < len(ordered)
-        for (column, own), count in zip(ordered.items(), self._even_counts(len(ordered)), strict=True):
+        reason = (
+            "it separates no clusters" if mixture.n_clusters > 1 else "the mixture has one cluster"
+        )
+        budgeted = (
+            self.method == "information"
+            and self.total_bins is not None
+            and len(silent) < len(ordered)
+        )
+        for (column, own), count in zip(
+            ordered.items(), self._even_counts(len(ordered)), strict=True
+        ):
             if column in silent:
-                bins[column] = Bins.ordered(rules.quantile_cuts(own, min(count, 2) if budgeted else count), reason)
+                bins[column] = Bins.ordered(
+                    rules.quantile_cuts(own, min(count, 2) if budgeted else count), reason
+                )
             elif self.method == "marginal":
                 bins[column] = rules.marginal_bins(mixture.marginals[column], column)
         if telling := {column: own for column, own in ordered.items() if column not in bins}:
-            left = self.total_bins and self.total_bins - sum(len(own.codes) for own in bins.values())
-            cuts = joint_cuts(model.assigner_, model.encode(source, None, covariates), telling, left, seed)
+            left = self.total_bins and self.total_bins - sum(
+                len(own.codes) for own in bins.values()
+            )
+            cuts = joint_cuts(
+                model.assigner_, model.encode(source, None, covariates), telling, left, seed
+            )
             bins |= {column: Bins.ordered(own) for column, own in cuts.items()}
         return bins
 
@@ -174,7 +211,9 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     @property
     def ranges_(self) -> pd.DataFrame:
-        rows = [(name, *interval) for name, own in self.bins_.items() for interval in own.intervals()]
+        rows = [
+            (name, *interval) for name, own in self.bins_.items() for interval in own.intervals()
+        ]
         return pd.DataFrame(rows, columns=["column", "code", "lower", "upper"])
 
     def transform(self, X: Any) -> Any:
@@ -194,9 +233,15 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def save(self, path: Any) -> None:
         """Write the mixture's `model.json`, with these cut points in it."""
         if self.model_ is None:
-            raise DataError(f"Cut points are saved with a mixture, and method={self.method!r} had none.")
+            raise DataError(
+                f"Cut points are saved with a mixture, and method={self.method!r} had none."
+            )
         columns = [{"column": name} | asdict(own) for name, own in self.bins_.items()]
-        self.model_.bins_ = {"method": self.method, "total_bins": self.total_bins, "columns": columns}
+        self.model_.bins_ = {
+            "method": self.method,
+            "total_bins": self.total_bins,
+            "columns": columns,
+        }
         self.model_.save(path)
 
     @classmethod
@@ -205,6 +250,9 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if model.bins_ is None:
             raise DataError(f"{str(path)!r} was saved without cut points.")
         loaded = cls(model.bins_["method"], total_bins=model.bins_["total_bins"], model=model)
-        bins = {own["column"]: Bins(own["cuts"], own["codes"], own["fallback"]) for own in model.bins_["columns"]}
+        bins = {
+            own["column"]: Bins(own["cuts"], own["codes"], own["fallback"])
+            for own in model.bins_["columns"]
+        }
         loaded._adopt(model, model.schema_, bins)
         return loaded

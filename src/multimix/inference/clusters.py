@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from multimix.data.errors import DataError, FitError
-from multimix.data.seeds import as_seed
+from multimix.data.seeds import as_seed, stream
 from multimix.data.table import Table
 from multimix.model import fitting
 from multimix.model.estimator import Multimix
@@ -43,9 +43,13 @@ def likelihood_ratio_test(
     covariates. `n_replicates` may list replicate numbers, to share one test among processes.
     """
     rows, schema = _one_row_each(model), model.schema_
-    count = require_count("n_components", model.mixture_.n_clusters if n_components is None else n_components)
+    count = require_count(
+        "n_components", model.mixture_.n_clusters if n_components is None else n_components
+    )
     smaller, larger = (
-        build_engine([type(c)(c.columns, k, c.sharing) for c in model.mixture_.cells], schema, model.design_)
+        build_engine(
+            [type(c)(c.columns, k, c.sharing) for c in model.mixture_.cells], schema, model.design_
+        )
         for k in (count, count + 1)
     )
     seed, full = as_seed(random_state), model.effort()
@@ -64,10 +68,12 @@ def likelihood_ratio_test(
         return one.mixture, max(2 * gain, 0.0)
 
     fitting.group_patterns(larger, rows)
-    null, statistic = compare(rows, model.mixture_ if count == model.mixture_.n_clusters else None, seed)
+    null, statistic = compare(
+        rows, model.mixture_ if count == model.mixture_.n_clusters else None, seed
+    )
 
     def replicate(number: int) -> float:
-        rng = np.random.default_rng([seed, number])
+        rng = stream(seed, "null", number)
         return compare(null.simulated(rows, rng), null, int(rng.integers(2**31)))[1]
 
     simulated = spread(replicate, replicate_numbers(n_replicates), full.threads)
@@ -78,7 +84,9 @@ def _one_row_each(model: Multimix) -> Table:
     table = model.training_table()
     weights = table.weights[: table.n_rows]
     if (weights % 1).any():
-        raise DataError("The likelihood-ratio test needs unweighted rows or whole-number frequencies.")
+        raise DataError(
+            "The likelihood-ratio test needs unweighted rows or whole-number frequencies."
+        )
     rows = table.take(np.repeat(np.arange(table.n_rows), weights.astype(int)))
     return rows.reweighted(np.ones(1))
 
@@ -93,7 +101,11 @@ def classification_table(model: Multimix) -> pd.DataFrame:
 
 
 def stability(
-    model: Multimix, *, n_replicates: int | Sequence[int] = 100, n_init: int = 4, random_state: Any = None
+    model: Multimix,
+    *,
+    n_replicates: int | Sequence[int] = 100,
+    n_init: int = 4,
+    random_state: Any = None,
 ) -> pd.DataFrame:
     """A row per resample: each cluster's Jaccard similarity with its match in the refit."""
     table = model.training_table().sample(20_000, np.random.default_rng(0))
@@ -105,4 +117,6 @@ def stability(
         return (before & after) @ weights / np.maximum((before | after) @ weights, 1e-300)
 
     numbers, seed = replicate_numbers(n_replicates), as_seed(random_state)
-    return pd.DataFrame(over_resamples(model, jaccard, numbers, seed, n_init)).rename_axis(columns="cluster")
+    return pd.DataFrame(over_resamples(model, jaccard, numbers, seed, n_init)).rename_axis(
+        columns="cluster"
+    )

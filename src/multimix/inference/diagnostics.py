@@ -1,7 +1,7 @@
 """Does the model fit? Each check stays valid when values are missing at random."""
 
 import math
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +32,20 @@ def bivariate_residuals(model: Multimix) -> pd.DataFrame:
     rows = []
     for (a, one), (b, two) in combinations(enumerate(columns), 2):
         together = home[one] is home[two]
-        rows.append((one.name, two.name, together, 0.0 if together else scores.separate[a, b], scores.separate_df[a, b]))
+        rows.append(
+            (
+                one.name,
+                two.name,
+                together,
+                0.0 if together else scores.separate[a, b],
+                scores.separate_df[a, b],
+            )
+        )
     pairs = pd.DataFrame(rows, columns=["column_1", "column_2", "same_cell", "statistic", "df"])
     df = np.maximum(pairs.df.to_numpy(float), 1)
-    pairs = pairs.assign(residual=pairs.statistic / df, p_value=chdtrc(df, pairs.statistic.to_numpy(float)))
+    pairs = pairs.assign(
+        residual=pairs.statistic / df, p_value=chdtrc(df, pairs.statistic.to_numpy(float))
+    )
     return pairs.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -45,6 +55,13 @@ def _edges(observed: np.ndarray, n_bins: int) -> np.ndarray:
     at = np.unique(distinct.searchsorted(np.quantile(observed, np.arange(1, n_bins) / n_bins)))
     at = np.unique(at.clip(1, len(distinct) - 1)) if len(distinct) > 1 else at[:0]
     return (distinct[at - 1] + distinct[at]) / 2
+
+
+def _digits(edges: np.ndarray) -> int:
+    """Enough to tell the edges apart."""
+    return next(
+        n for n in range(4, 18) if len({f"{edge:.{n}g}" for edge in edges}) == len(set(edges))
+    )
 
 
 def margins(model: Multimix, n_bins: int = 8) -> pd.DataFrame:
@@ -65,16 +82,34 @@ def margins(model: Multimix, n_bins: int = 8) -> pd.DataFrame:
                 given = given[..., rows] if given.shape[-1] > 1 else given
                 unseen[column] += (weighted[:, None, rows] * given).sum(axis=(0, 2))
             else:
-                below = [(weighted[:, rows] * given.at(rows).cdf(np.array([e]))).sum() for e in edges[column]]
+                below = [
+                    (weighted[:, rows] * given.at(rows).cdf(np.array([e]))).sum()
+                    for e in edges[column]
+                ]
                 unseen[column] += np.diff([0, *below, weighted[:, rows].sum()])
     frames = []
     for column, marginal in mixture.marginals.items():
         seen = ~table.missing(column)
         if isinstance(column, Categorical):
-            labels, codes, fitted = list(map(str, column.levels)), table[column][seen], marginal[..., 0]
+            labels, codes, fitted = (
+                list(map(str, column.levels)),
+                table[column][seen],
+                marginal[..., 0],
+            )
         else:
-            codes, fitted = edges[column].searchsorted(table[column][seen]), profiles.bin_probabilities(marginal, edges[column])
-            labels = [f"below {edge:.4g}" for edge in column.decode(edges[column])] + ["the rest"]
+            codes, fitted = (
+                edges[column].searchsorted(table[column][seen]),
+                profiles.bin_probabilities(marginal, edges[column]),
+            )
+            ends = [
+                f"{edge:.{_digits(column.decode(edges[column]))}g}"
+                for edge in column.decode(edges[column])
+            ]
+            labels = (
+                [f"below {ends[0]}", *map(" to ".join, pairwise(ends)), f"above {ends[-1]}"]
+                if ends
+                else ["all"]
+            )
         counts = np.bincount(codes, table.weights[: table.n_rows][seen], len(labels))
         shares = {
             "observed": counts / max(counts.sum(), 1e-300),
@@ -103,18 +138,26 @@ def g_squared(model: Multimix) -> GSquared:
         engine = build_engine([make_cell(schema.columns, 1)], schema, None)
         effort = fitting.Effort(max_iter=10_000, tol=1e-11)
         saturated = fitting.refit(engine, table, engine.start, effort).log_likelihood
-    statistic = max(0.0, 2 * (saturated - table.weighted_sum(model.mixture_.row_log_likelihoods(table))))
+    statistic = max(
+        0.0, 2 * (saturated - table.weighted_sum(model.mixture_.row_log_likelihoods(table)))
+    )
     df = math.prod(len(column.levels) for column in schema.categorical) - 1 - model.n_parameters_
     return GSquared(statistic, df, float(chdtrc(float(df), statistic)) if df > 0 else math.nan)
 
 
-def unusual_rows(model: Multimix, X: Any, n_rows: int = 10, *, covariates: Any = None) -> pd.DataFrame:
+def unusual_rows(
+    model: Multimix, X: Any, n_rows: int = 10, *, covariates: Any = None
+) -> pd.DataFrame:
     """The least likely rows. `surprise` compares a row with rows simulated with its own holes.
 
     It is in standard deviations of their log-density, so that a row is not flagged merely
     for having more observed values. `row` counts from 0.
     """
-    mixture, table, rng = model.mixture_, model.encode(X, None, covariates), np.random.default_rng(0)
+    mixture, table, rng = (
+        model.mixture_,
+        model.encode(X, None, covariates),
+        np.random.default_rng(0),
+    )
     likelihood = mixture.row_log_likelihoods(table)
     # A first sift by one simulated twin per row leaves few rows to look at closely.
     suspects = np.arange(table.n_rows)

@@ -19,13 +19,21 @@ from multimix.model.uncertainty.bootstrap import over_resamples
 
 
 def multiple_imputation(
-    model: Multimix, X: Any, n_imputations: int = 20, *, covariates: Any = None, random_state: Any = None
+    model: Multimix,
+    X: Any,
+    n_imputations: int = 20,
+    *,
+    covariates: Any = None,
+    random_state: Any = None,
 ) -> list[Any]:
     """Completed copies of `X`. Each is drawn from a refit to a resample of the training rows,
     so that their spread carries the parameters' uncertainty too.
     """
     source, seed = Source(X), as_seed(random_state)
-    table, wanted = model.encode(source, None, covariates), require_count("n_imputations", n_imputations)
+    table, wanted = (
+        model.encode(source, None, covariates),
+        require_count("n_imputations", n_imputations),
+    )
 
     def complete(mixture: Mixture, _: Table, rng: np.random.Generator) -> Any:
         whole = mixture.smoothed(model.row_weight_).completed(table, rng)
@@ -42,7 +50,9 @@ def multiple_imputation(
     return copies
 
 
-def pool(estimates: Any, variances: Any, *, df_complete: float = np.inf, level: float = 0.95) -> pd.DataFrame:
+def pool(
+    estimates: Any, variances: Any, *, df_complete: float = np.inf, level: float = 0.95
+) -> pd.DataFrame:
     """Rubin's rules over the first axis, with Barnard and Rubin's degrees of freedom.
 
     `variances` are squared standard errors, and `df_complete` is what the analysis would have
@@ -50,16 +60,28 @@ def pool(estimates: Any, variances: Any, *, df_complete: float = np.inf, level: 
     """
     each = pd.DataFrame(estimates)
     if len(each) < 2 or pd.DataFrame(variances).shape != each.shape:
-        raise DataError("pool needs estimates and variances of one shape, from two imputations or more.")
+        raise DataError(
+            "pool needs estimates and variances of one shape, from two imputations or more."
+        )
     m, estimate = len(each), each.to_numpy(float).mean(axis=0)
     between = (1 + 1 / m) * each.to_numpy(float).var(axis=0, ddof=1)
     total = pd.DataFrame(variances).to_numpy(float).mean(axis=0) + between
     lost = between / np.maximum(total, 1e-300)
     inverse_df = lost**2 / (m - 1)
     if np.isfinite(df_complete):
-        inverse_df += (df_complete + 3) / ((df_complete + 1) * df_complete * np.maximum(1 - lost, 1e-12))
+        inverse_df += (df_complete + 3) / (
+            (df_complete + 1) * df_complete * np.maximum(1 - lost, 1e-12)
+        )
     df, se = 1 / np.maximum(inverse_df, 1e-12), np.sqrt(total)
     reach = stdtrit(df, (1 + level) / 2) * se
-    pooled = {"estimate": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach, "df": df}
+    pooled = {
+        "estimate": estimate,
+        "se": se,
+        "lower": estimate - reach,
+        "upper": estimate + reach,
+        "df": df,
+    }
     p_value = 2 * stdtr(df, -np.abs(estimate) / np.maximum(se, 1e-300))
-    return pd.DataFrame(pooled | {"p_value": p_value, "variance_from_missing": lost}, index=each.columns)
+    return pd.DataFrame(
+        pooled | {"p_value": p_value, "variance_from_missing": lost}, index=each.columns
+    )

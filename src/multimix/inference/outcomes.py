@@ -21,7 +21,9 @@ def _by_level(raw: RawColumn) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _columns(data: Any, n_rows: int, name: str) -> list[RawColumn]:
-    source = Source(pd.DataFrame(data if np.ndim(data) == 2 or getattr(data, "name", None) else {name: data}))
+    source = Source(
+        pd.DataFrame(data if np.ndim(data) == 2 or getattr(data, "name", None) else {name: data})
+    )
     if source.n_rows != n_rows:
         raise DataError(f"{name} has {source.n_rows} rows, but X has {n_rows}.")
     return [source.column(at) for at in range(len(source.names))]
@@ -50,7 +52,11 @@ def cluster_outcomes(
     if np.linalg.matrix_rank(joint) < len(joint):
         raise FitError("A cluster has no row assigned to it, so its outcomes cannot be estimated.")
     corrected = assigned @ np.linalg.inv(joint / joint.sum(axis=1, keepdims=True))
-    groups = [("", np.ones(table.n_rows))] if by is None else list(_by_level(_columns(by, table.n_rows, "by")[0]))
+    groups = (
+        [("", np.ones(table.n_rows))]
+        if by is None
+        else list(_by_level(_columns(by, table.n_rows, "by")[0]))
+    )
     frames = []
     for raw in _columns(outcomes, table.n_rows, "outcome"):
         shares = raw.looks_categorical()
@@ -59,27 +65,45 @@ def cluster_outcomes(
         for value, y in _by_level(raw) if shares else [("", raw.numbers.astype(float))]:
             for group, inside in groups:
                 rows = (inside == 1) & ~np.isnan(y)
-                own = _means(y[rows], weights[rows], corrected[rows], assigned[rows], model.weight_kind)
+                own = _means(
+                    y[rows], weights[rows], corrected[rows], assigned[rows], model.weight_kind
+                )
                 reach = ndtri((1 + level) / 2) * own.se
                 own.insert(3, "lower", own.estimate - reach)
                 own.insert(4, "upper", own.estimate + reach)
                 if shares:  # BCH weights can be negative
-                    own[["estimate", "lower", "upper"]] = own[["estimate", "lower", "upper"]].clip(0, 1)
-                frames.append(pd.DataFrame({"outcome": raw.name, "level": value, "group": group, **own}))
+                    own[["estimate", "lower", "upper"]] = own[["estimate", "lower", "upper"]].clip(
+                        0, 1
+                    )
+                frames.append(
+                    pd.DataFrame({"outcome": raw.name, "level": value, "group": group, **own})
+                )
     return pd.concat(frames, ignore_index=True)
 
 
-def _means(y: np.ndarray, weights: np.ndarray, corrected: np.ndarray, assigned: np.ndarray, kind: str) -> pd.DataFrame:
+def _means(
+    y: np.ndarray, weights: np.ndarray, corrected: np.ndarray, assigned: np.ndarray, kind: str
+) -> pd.DataFrame:
     sizes, counts = weights @ corrected, weights @ assigned
     sizes, counts = (np.where((sizes > 0) & (counts > 0), own, np.nan) for own in (sizes, counts))
     means = (weights * y) @ corrected / sizes
     influence = corrected * (y[:, None] - means) / sizes
-    covariance = influence.T @ (influence * (weights**2 if kind == "sampling" else weights)[:, None])
+    covariance = influence.T @ (
+        influence * (weights**2 if kind == "sampling" else weights)[:, None]
+    )
     p_value = np.nan
     if len(means) > 1 and not np.isnan(means).any():
         contrast = np.diff(np.eye(len(means)), axis=0)
-        statistic = contrast @ means @ np.linalg.pinv(contrast @ covariance @ contrast.T) @ contrast @ means
+        statistic = (
+            contrast @ means @ np.linalg.pinv(contrast @ covariance @ contrast.T) @ contrast @ means
+        )
         p_value = chdtrc(len(contrast), statistic)
-    estimates = {"cluster": range(len(means)), "estimate": means, "se": np.sqrt(np.diag(covariance))}
+    estimates = {
+        "cluster": range(len(means)),
+        "estimate": means,
+        "se": np.sqrt(np.diag(covariance)),
+    }
     naive = (weights * y) @ assigned / counts
-    return pd.DataFrame(estimates | {"naive": naive, "n": np.nan_to_num(counts), "p_value": p_value})
+    return pd.DataFrame(
+        estimates | {"naive": naive, "n": np.nan_to_num(counts), "p_value": p_value}
+    )

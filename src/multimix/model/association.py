@@ -41,18 +41,26 @@ class Residuals:
         for _, slab in mixture.slabs(table):
             residuals = np.empty((mixture.n_clusters, count, slab.n_rows))
             for column, given in mixture.conditionals(slab).items():
-                own, marginal, missing = self._features[column], mixture.marginals[column], slab.missing(column)
+                own, marginal, missing = (
+                    self._features[column],
+                    mixture.marginals[column],
+                    slab.missing(column),
+                )
                 if isinstance(column, Categorical):
                     kept = levels[column]
                     expected = np.where(missing, given[:, kept], slab[column] == kept[:, None])
                     residuals[:, own.start : own.stop] = expected - marginal[:, kept]
                 else:
-                    residuals[:, own.start] = np.where(missing, given.mean(), slab[column]) - marginal.mean()
+                    residuals[:, own.start] = (
+                        np.where(missing, given.mean(), slab[column]) - marginal.mean()
+                    )
             residuals *= np.sqrt(mixture.engine.weighted_posterior(slab, mixture.params).T)[:, None]
             products += residuals @ residuals.swapaxes(1, 2)
         sizes = np.maximum(mixture.weights * table.total_weight, 1e-9)
         self._sizes = np.append(sizes, sizes.sum())
-        self._covariance = np.concatenate([products, products.sum(0)[None]]) / self._sizes[:, None, None]
+        self._covariance = (
+            np.concatenate([products, products.sum(0)[None]]) / self._sizes[:, None, None]
+        )
 
     def scores(self, groups: Sequence[Sequence[Column]]) -> Scores:
         members = [[f for column in group for f in self._features[column]] for group in groups]
@@ -66,9 +74,15 @@ class Residuals:
             blocks = (slice(None), own[:, :, None], own[:, None, :])
             eigenvalues, vectors = np.linalg.eigh(covariance[blocks])
             real = eigenvalues > 1e-9
-            whitening[blocks] = vectors * (real / np.sqrt(np.maximum(eigenvalues, 1e-9)))[..., None, :]
+            whitening[blocks] = (
+                vectors * (real / np.sqrt(np.maximum(eigenvalues, 1e-9)))[..., None, :]
+            )
             ranks[:, alike] = real.sum(axis=-1)
-        squares = (whitening.swapaxes(1, 2) @ covariance @ whitening) ** 2 * self._sizes[:, None, None]
-        statistic = np.add.reduceat(np.add.reduceat(squares, starts[:-1], axis=1), starts[:-1], axis=2)
+        squares = (whitening.swapaxes(1, 2) @ covariance @ whitening) ** 2 * self._sizes[
+            :, None, None
+        ]
+        statistic = np.add.reduceat(
+            np.add.reduceat(squares, starts[:-1], axis=1), starts[:-1], axis=2
+        )
         df = ranks[:, :, None] * ranks[:, None, :]
         return Scores(statistic[:-1].sum(axis=0), df[:-1].sum(axis=0), statistic[-1], df[-1])

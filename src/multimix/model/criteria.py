@@ -16,7 +16,9 @@ def penalty(criterion: str, n: float) -> float:
     return {"aic": 2.0, "caic": bic + 1, "sabic": math.log((n + 2) / 24)}.get(criterion, bic)
 
 
-def value(criterion: str, log_likelihood: float, n_parameters: int, n: float, entropy: float) -> float:
+def value(
+    criterion: str, log_likelihood: float, n_parameters: int, n: float, entropy: float
+) -> float:
     blur = 2 * entropy if criterion == "icl" else 0.0
     return -2 * log_likelihood + n_parameters * penalty(criterion, n) + blur
 

@@ -128,7 +128,9 @@ class Engine:
         """A pass at parameters that this thread has prepared."""
         chunk_rows, derived = self._chunk_rows(table), self._buffers.derived
         spread(
-            lambda ends: passes.sum_chunks(self._job(table, chunk_rows, derived), params, sums, *ends),
+            lambda ends: passes.sum_chunks(
+                self._job(table, chunk_rows, derived), params, sums, *ends
+            ),
             self.shares(len(sums) // (self._n_stats + 8), self.pass_seconds(table), threads),
             threads,
         )
@@ -193,7 +195,9 @@ class Engine:
 
             def score(blocks: tuple[int, int]) -> None:
                 rows = blocks[0] * BLOCK, min(blocks[1] * BLOCK, stride)
-                passes.score_rows(self._job(table, 0, derived), params, sums, *outputs, *rows, False)
+                passes.score_rows(
+                    self._job(table, 0, derived), params, sums, *outputs, *rows, False
+                )
 
             spread(score, self.shares(-(-stride // BLOCK), seconds, threads), threads)
 

@@ -14,7 +14,7 @@ from multimix.data.covariates import Design
 from multimix.data.errors import DataError, warn
 from multimix.data.filling import filled
 from multimix.data.schema import Schema
-from multimix.data.seeds import as_seed
+from multimix.data.seeds import as_seed, stream
 from multimix.data.source import Source
 from multimix.data.table import Table
 from multimix.model import criteria, fitting, storage, verdicts
@@ -158,7 +158,9 @@ class Multimix(DensityMixin, BaseEstimator):
     def engine_for(self, training: Training) -> Engine:
         n_clusters, schema = require_count("n_components", self.n_components), training.schema
         limits.within(limits.MAX_COMPONENTS, n_clusters, "clusters")
-        cells = build_cells(schema, n_clusters, self.cells, self.shared_covariance, self.common, self.families)
+        cells = build_cells(
+            schema, n_clusters, self.cells, self.shared_covariance, self.common, self.families
+        )
         return build_engine(cells, schema, training.design)
 
     def solve(self, engine: Engine, table: Table) -> Fit:
@@ -182,15 +184,23 @@ class Multimix(DensityMixin, BaseEstimator):
             warn(caveat)
         return self
 
-    def restore(self, schema: Schema, design: Design | None, mixture: Mixture, row_weight: float) -> None:
+    def restore(
+        self, schema: Schema, design: Design | None, mixture: Mixture, row_weight: float
+    ) -> None:
         """Set everything that follows from the parameters alone."""
         vars(self).pop("feature_names_in_", None)
-        self.schema_, self.design_, self.mixture_, self.row_weight_ = schema, design, mixture, row_weight
+        self.schema_, self.design_, self.mixture_, self.row_weight_ = (
+            schema,
+            design,
+            mixture,
+            row_weight,
+        )
         self.weights_, self.n_parameters_ = mixture.weights, mixture.n_parameters
         self.cells_ = [[column.name for column in cell.columns] for cell in mixture.cells]
         self.n_features_in_ = len(schema.names)
         self.assigner_ = mixture.smoothed(row_weight)
         self.bins_: dict[str, Any] | None = None  # a discretizer's cut points, saved with it
+        self.missing_codes_: list[Any] = []  # of the training file, for `multimix predict`
         self.errors_: tuple[np.ndarray, list[str]] | None = None  # standard errors, once known
         if schema.feature_names is not None:
             self.feature_names_in_ = schema.feature_names
@@ -228,7 +238,9 @@ class Multimix(DensityMixin, BaseEstimator):
     def _threads(self, table: Table) -> int:
         return thread_count(self.n_jobs) if table.n_rows > 1000 else 1
 
-    def predict_proba(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> np.ndarray:
+    def predict_proba(
+        self, X: Any, *, sample_weight: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """Each row's cluster probabilities. Weights do not change them."""
         table = self.encode(X, None, covariates)
         mixture = self.assigner_
@@ -238,18 +250,26 @@ class Multimix(DensityMixin, BaseEstimator):
         """Each row's most probable cluster, from 0. Cluster 0 is the largest."""
         return self.predict_proba(X, covariates=covariates).argmax(axis=1)
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> np.ndarray:
-        return self.fit(X, y, sample_weight, **options).predict(X, covariates=options.get("covariates"))
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any
+    ) -> np.ndarray:
+        return self.fit(X, y, sample_weight, **options).predict(
+            X, covariates=options.get("covariates")
+        )
 
     def _row_log_likelihoods(self, table: Table) -> np.ndarray:
         standard = self.mixture_.row_log_likelihoods(table, self._threads(table))
         return standard + self.schema_.row_log_jacobians(table)
 
-    def score_samples(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> np.ndarray:
+    def score_samples(
+        self, X: Any, *, sample_weight: Any = None, covariates: Any = None
+    ) -> np.ndarray:
         """The log-density of each row's observed values, in the user's units."""
         return self._row_log_likelihoods(self.encode(X, None, covariates))
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, covariates: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, covariates: Any = None
+    ) -> float:
         """The mean log-likelihood per row."""
         table = self.encode(X, sample_weight, covariates)
         return table.weighted_sum(self._row_log_likelihoods(table)) / table.total_weight
@@ -280,7 +300,9 @@ class Multimix(DensityMixin, BaseEstimator):
         """The consistent AIC. Lower is better."""
         return self._criterion("caic", X, sample_weight, covariates)
 
-    def relative_entropy(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> float:
+    def relative_entropy(
+        self, X: Any, *, sample_weight: Any = None, covariates: Any = None
+    ) -> float:
         """From 0 to 1; higher means surer assignments."""
         table = self.encode(X, sample_weight, covariates)
         entropy = criteria.entropy(self.mixture_, table)
@@ -298,12 +320,18 @@ class Multimix(DensityMixin, BaseEstimator):
         schema, n_rows = self.schema_, require_count("n_samples", n_samples)
         table = Table.blank(n_rows, len(schema.numeric), len(schema.categorical))
         seed = as_seed(self.random_state if random_state is None else random_state)
-        clusters = self.mixture_.draw_into(table, np.random.default_rng(seed), by_covariates=False)
+        clusters = self.mixture_.draw_into(table, stream(seed, "sample"), by_covariates=False)
         frame = schema.decode(table)
         return frame if schema.by_name else frame.to_numpy(), clusters
 
     def summary(
-        self, method: str = "information", *, level: float = 0.95, n_replicates: int = 200, n_init: int = 0, random_state: Any = None
+        self,
+        method: str = "information",
+        *,
+        level: float = 0.95,
+        n_replicates: int = 200,
+        n_init: int = 0,
+        random_state: Any = None,
     ) -> pd.DataFrame:
         """Every parameter with `estimate`, `se`, `lower` and `upper`.
 
@@ -317,7 +345,9 @@ class Multimix(DensityMixin, BaseEstimator):
             raise DataError(f"method must be 'information' or 'bootstrap', not {method!r}.")
         draws = None
         if method == "bootstrap":
-            draws = bootstrap_estimates(self, range(require_count("n_replicates", n_replicates, 2)), seed, n_init)
+            draws = bootstrap_estimates(
+                self, range(require_count("n_replicates", n_replicates, 2)), seed, n_init
+            )
         return summarize(self, level, draws)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -52,7 +52,9 @@ def rows_needed(engine: Engine) -> int:
     return max(1, *(cell.rows_needed for cell in cells_of(engine))) if engine.n_clusters > 1 else 0
 
 
-def _ranked(engine: Engine, table: Table, runs: Runs, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _ranked(
+    engine: Engine, table: Table, runs: Runs, among: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Those runs from best to worst, and the health of all runs."""
     small = runs.sizes.min(axis=1) < (rows_needed(engine) - 0.5) * table.row_weight
     health = np.where(small, TOO_SMALL, runs.floored).astype(int)
@@ -63,7 +65,9 @@ def _ranked(engine: Engine, table: Table, runs: Runs, among: np.ndarray) -> tupl
 def _result(engine: Engine, runs: Runs, run: int, health: np.ndarray) -> Fit:
     mixture = Mixture(engine, runs.params[run].copy(), runs.sizes[run].copy())
     converged = bool(runs.status[run] == passes.CONVERGED)
-    return Fit(mixture, float(runs.log_likelihood[run]), int(runs.passes[run]), converged, int(health[run]))
+    return Fit(
+        mixture, float(runs.log_likelihood[run]), int(runs.passes[run]), converged, int(health[run])
+    )
 
 
 def _race(
@@ -72,7 +76,9 @@ def _race(
     """Give all runs `short` passes, then finish the best, and others until one is healthy."""
     everyone = np.arange(len(runs.states))
     if finalists < len(everyone):
-        engine.advance(table, runs, everyone, min(short, effort.max_iter), effort.tol, effort.threads)
+        engine.advance(
+            table, runs, everyone, min(short, effort.max_iter), effort.tol, effort.threads
+        )
         everyone, _ = _ranked(engine, table, runs, everyone)
     for last in range(finalists, len(everyone) + finalists, finalists):
         engine.advance(table, runs, everyone[:last], effort.max_iter, effort.tol, effort.threads)
@@ -130,9 +136,13 @@ def fit_from_starts(engine: Engine, table: Table, seed: int, effort: Effort) -> 
     trial_effort = effort
     if sample is not table:
         sample.row_weight *= table.n_rows / sample.n_rows
-        trial_effort = replace(effort, tol=max(effort.tol, 1e-6), max_iter=min(effort.max_iter, 200))
+        trial_effort = replace(
+            effort, tol=max(effort.tol, 1e-6), max_iter=min(effort.max_iter, 200)
+        )
     runs = Runs(starts, n_clusters)
-    order, health = _race(engine, sample, runs, max(4, effort.n_init // 4), _SHORT_RUN, trial_effort)
+    order, health = _race(
+        engine, sample, runs, max(4, effort.n_init // 4), _SHORT_RUN, trial_effort
+    )
     close = (1e-6 if sample is table else 1e-4) * table.total_weight
     if sample is table:
         fit, winner = _result(engine, runs, order[0], health), order[0]
@@ -141,7 +151,10 @@ def fit_from_starts(engine: Engine, table: Table, seed: int, effort: Effort) -> 
         finalists = [order[0], *apart][:_SAMPLE_FINALISTS]
         final = Runs(runs.params[finalists], n_clusters)
         final_order, final_health = _race(engine, table, final, 1, 3, effort)
-        fit, winner = _result(engine, final, final_order[0], final_health), finalists[final_order[0]]
+        fit, winner = (
+            _result(engine, final, final_order[0], final_health),
+            finalists[final_order[0]],
+        )
     at_best = np.abs(runs.log_likelihood - runs.log_likelihood[winner]) <= close
     return replace(fit, n_starts=effort.n_init, n_starts_at_best=int(at_best.sum()))
 

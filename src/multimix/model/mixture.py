@@ -45,7 +45,9 @@ class Mixture:
 
     @property
     def n_parameters(self) -> int:
-        return sum(part.n_parameters for part in self.engine.parts) + sum(cell.n_transform_parameters for cell in self.cells)
+        return sum(part.n_parameters for part in self.engine.parts) + sum(
+            cell.n_transform_parameters for cell in self.cells
+        )
 
     @cached_property
     def arrays(self) -> list[Arrays]:
@@ -136,7 +138,9 @@ class Mixture:
                         drawn = choose(own_cluster(given[column], clusters), rng)
                     else:
                         drawn = given[column].draw(clusters, rng)
-                    whole[column][rows] = slab[column][:] = np.where(slab.missing(column), drawn, slab[column])
+                    whole[column][rows] = slab[column][:] = np.where(
+                        slab.missing(column), drawn, slab[column]
+                    )
         return whole
 
     def simulated(self, table: Table, rng: np.random.Generator) -> Table:
@@ -147,9 +151,15 @@ class Mixture:
         twin.values[no_value], twin.codes[no_level] = np.nan, -1
         return twin
 
-    def draw_into(self, table: Table, rng: np.random.Generator, by_covariates: bool = True) -> np.ndarray:
+    def draw_into(
+        self, table: Table, rng: np.random.Generator, by_covariates: bool = True
+    ) -> np.ndarray:
         """Overwrite the modelled columns with draws, and return the rows' clusters."""
-        priors = self.membership.priors(self.arrays[0], table) if by_covariates else self.weights[:, None]
+        priors = (
+            self.membership.priors(self.arrays[0], table)
+            if by_covariates
+            else self.weights[:, None]
+        )
         if priors.shape[1] == 1:
             clusters = choose_by_cluster(priors.T, np.zeros(table.n_rows, dtype=int), rng)
         else:

@@ -108,7 +108,9 @@ def _lloyd(features: Any, weights: Any, work: Any, d: int, n: int, n_clusters: i
     for k in range(n_clusters):
         for j in range(d):
             own = k * d + j
-            centers[own] = _mean(view(features, j * n, n), weights, labels, float(k), n, centers[own])
+            centers[own] = _mean(
+                view(features, j * n, n), weights, labels, float(k), n, centers[own]
+            )
     for i in range(0, n, WIDE):
         nearest, label = wide(math.inf), wide(0.0)
         for k in range(n_clusters):
@@ -125,14 +127,22 @@ _F = types.float64[::1]
 
 @kernel(_F, _F, _F, types.uint32[::1], types.int16[::1], types.int64, types.int64)
 def _partition(
-    all_features: Any, all_weights: Any, all_work: Any, seeds: Any, out: Any, first: int, n_clusters: int
+    all_features: Any,
+    all_weights: Any,
+    all_work: Any,
+    seeds: Any,
+    out: Any,
+    first: int,
+    n_clusters: int,
 ) -> None:
     n = all_weights.size
     d = all_features.size // n
     features, weights = view(all_features, 0, d * n), view(all_weights, 0, n)
     work = view(all_work, 0, all_work.size)
     for j in range(d):  # labels are still all zero
-        work[2 * n + d + j] = _mean(view(features, j * n, n), weights, view(work, n, n), 0.0, n, 0.0)
+        work[2 * n + d + j] = _mean(
+            view(features, j * n, n), weights, view(work, n, n), 0.0, n, 0.0
+        )
     for start in range(seeds.size):
         np.random.seed(seeds[start])
         style = (first + start) % 4

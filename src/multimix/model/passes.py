@@ -90,7 +90,15 @@ def _by_cluster(job: Job) -> Any:
 def _block(job: Job, start: int, detailed: int) -> Block:
     rows = min(BLOCK, job.stride - start)
     return Block(
-        job.values, job.codes, _by_cluster(job), job.stride, start, rows, job.n_clusters, detailed, job.row_weight
+        job.values,
+        job.codes,
+        _by_cluster(job),
+        job.stride,
+        start,
+        rows,
+        job.n_clusters,
+        detailed,
+        job.row_weight,
     )
 
 
@@ -152,7 +160,9 @@ def _sum_chunks(job: Job, params: Any, sums: Any, first: int, last: int) -> None
     for chunk in range(first, last):
         stats = view(sums, chunk * (size + 8), size + 8)
         fill(stats, size + 1, 0.0)
-        for start in range(chunk * job.chunk_rows, min((chunk + 1) * job.chunk_rows, job.stride), BLOCK):
+        for start in range(
+            chunk * job.chunk_rows, min((chunk + 1) * job.chunk_rows, job.stride), BLOCK
+        ):
             block = _block(job, start, 0)
             stats[size] += _expect(job, params, stats, block, _spare(job))
             _run_all(job, ACCUMULATE, params, stats, block)
@@ -250,7 +260,14 @@ def _advance(job: Job, run: Any, stats: Any, positive: Any, tolerance: float) ->
 
 @kernel(_JOB, _F, _I, _F, _F, _INT, _INT, types.float64)
 def iterate(
-    raw: Any, runs: Any, chosen: Any, sums: Any, positive: Any, limit: int, budget: int, tolerance: float
+    raw: Any,
+    runs: Any,
+    chosen: Any,
+    sums: Any,
+    positive: Any,
+    limit: int,
+    budget: int,
+    tolerance: float,
 ) -> None:
     """Carry the chosen runs on to `limit` passes each, spending at most `budget` in all.
 
@@ -283,7 +300,9 @@ def iterate(
 
 
 @routine
-def _given_pass(job: Job, part: int, params: Any, stats: Any, labels: Any, shares: Any, soft: bool) -> float:
+def _given_pass(
+    job: Job, part: int, params: Any, stats: Any, labels: Any, shares: Any, soft: bool
+) -> float:
     """One part's expected log-likelihood and statistics under fixed responsibilities."""
     expected, doubt = wide(0.0), _LABEL_DOUBT / job.n_clusters
     for start in range(0, job.stride, BLOCK):
@@ -296,7 +315,9 @@ def _given_pass(job: Job, part: int, params: Any, stats: Any, labels: Any, share
                 if soft:
                     share = load_wide(shares, k * job.stride + start + i)
                 else:
-                    share = if_equal(load_wide(labels, start + i), k, 1.0 - _LABEL_DOUBT, 0.0) + doubt
+                    share = (
+                        if_equal(load_wide(labels, start + i), k, 1.0 - _LABEL_DOUBT, 0.0) + doubt
+                    )
                 share *= load_wide(job.weights, start + i)
                 expected += share * load_wide(out, k * BLOCK + i)
                 store(out, k * BLOCK + i, share)
@@ -306,7 +327,14 @@ def _given_pass(job: Job, part: int, params: Any, stats: Any, labels: Any, share
 
 @kernel(_JOB, _F, _F, _SHORT, _F, _F, _INT, types.float64)
 def fit_given(
-    raw: Any, params: Any, sums: Any, labels: Any, shares: Any, scores: Any, limit: int, tolerance: float
+    raw: Any,
+    params: Any,
+    sums: Any,
+    labels: Any,
+    shares: Any,
+    scores: Any,
+    limit: int,
+    tolerance: float,
 ) -> None:
     """Fit each part on its own to fixed responsibilities: `shares`, or else `labels`.
 
@@ -321,7 +349,10 @@ def fit_given(
         own_labels = _whole(labels) if soft else view(labels, which * job.stride, job.stride)
         for part in range(job.n_parts):
             updates = 1 if job.plan[part * PLAN_WIDTH + CLOSED_FORM] else limit
-            last, n_stats = -math.inf, job.plan[(part + 1) * PLAN_WIDTH + STATS] - job.plan[part * PLAN_WIDTH + STATS]
+            last, n_stats = (
+                -math.inf,
+                job.plan[(part + 1) * PLAN_WIDTH + STATS] - job.plan[part * PLAN_WIDTH + STATS],
+            )
             for done in range(updates + min(scores.size, 1)):
                 floored = _run(job, PREPARE, part, part + 1, theta, stats, empty)
                 fill(_own(job, part, STATS, stats), n_stats, 0.0)

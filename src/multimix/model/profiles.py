@@ -45,7 +45,9 @@ def quantiles(mixture: Mixture, column: Numeric, probabilities: list[float]) -> 
     """(clusters, probabilities), in the user's units."""
     marginal = mixture.marginals[column]
     grid = covering_grid(marginal, 801)
-    return column.decode(np.array([np.interp(probabilities, own, grid) for own in marginal.cdf(grid)]))
+    return column.decode(
+        np.array([np.interp(probabilities, own, grid) for own in marginal.cdf(grid)])
+    )
 
 
 def profiles(mixture: Mixture) -> pd.DataFrame:
@@ -55,10 +57,14 @@ def profiles(mixture: Mixture) -> pd.DataFrame:
         if isinstance(column, Categorical):
             for (k, code), share in np.ndenumerate(marginal[..., 0]):
                 level = str(column.levels[code])
-                rows.append({"column": column.name, "level": level, "cluster": k, "probability": share})
+                rows.append(
+                    {"column": column.name, "level": level, "cluster": k, "probability": share}
+                )
         else:
             means = marginal.expect(column.decode)[:, 0]
             for k, (low, median, high) in enumerate(quantiles(mixture, column, [0.25, 0.5, 0.75])):
                 numbers = {"mean": means[k], "q25": low, "median": median, "q75": high}
                 rows.append({"column": column.name, "level": "", "cluster": k} | numbers)
-    return pd.DataFrame(rows, columns=["column", "level", "cluster", "probability", "mean", "q25", "median", "q75"])
+    return pd.DataFrame(
+        rows, columns=["column", "level", "cluster", "probability", "mean", "q25", "median", "q75"]
+    )

@@ -28,7 +28,15 @@ if TYPE_CHECKING:
 
 Model = TypeVar("Model", bound="Multimix")
 FORMAT, VERSION = "multimix-model", 1
-_RESULTS = ("log_likelihood", "n_iter", "converged", "n_starts", "n_starts_at_best", "caveats")
+_RESULTS = (
+    "log_likelihood",
+    "n_iter",
+    "converged",
+    "n_starts",
+    "n_starts_at_best",
+    "caveats",
+    "missing_codes",
+)
 _BY_COLUMN = ("transforms", "families")  # stored as pairs, since a JSON key cannot be a number
 
 
@@ -114,18 +122,27 @@ def load(model: Model, path: str | PathLike[str]) -> Model:
 
 def _fill(model: "Multimix", record: dict[str, Any]) -> None:
     settings, schema, design = record["settings"], _schema(record["schema"]), record["covariates"]
-    model.set_params(**settings | {name: settings[name] and dict(settings[name]) for name in _BY_COLUMN})
+    model.set_params(
+        **settings | {name: settings[name] and dict(settings[name]) for name in _BY_COLUMN}
+    )
     if design is not None:
         terms = np.array(design["center"]), np.array(design["whitening"])
         design = Design(_schema(design["schema"]), tuple(design["incomplete"]), *terms)
     sizes = np.array(record["sizes"], dtype=float)
     cells = [
-        make_cell([schema.named[name] for name in cell["columns"]], len(sizes), cell["sharing"], cell["family"])
+        make_cell(
+            [schema.named[name] for name in cell["columns"]],
+            len(sizes),
+            cell["sharing"],
+            cell["family"],
+        )
         for cell in record["cells"]
     ]
     engine = build_engine(cells, schema, design)
     stored = [record["membership"], *(cell["parameters"] for cell in record["cells"])]
-    params = engine.pack([{name: np.array(a, dtype=float) for name, a in own.items()} for own in stored])
+    params = engine.pack(
+        [{name: np.array(a, dtype=float) for name, a in own.items()} for own in stored]
+    )
     if params.shape != (engine.n_slots,) or not np.isfinite(params).all():
         raise ValueError("its parameters do not match its cells")
     model.restore(schema, design, Mixture(engine, params, sizes), record["row_weight"])

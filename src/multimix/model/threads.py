@@ -15,7 +15,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    granted = os.environ.get("OMP_NUM_THREADS", "")
+    granted = os.environ.get("MULTIMIX_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
     cores = min(cores or 1, int(granted)) if granted.isdigit() else cores or 1
     return max(1, cores + 1 + (n_jobs or -1))
 

@@ -32,14 +32,20 @@ def checked_weights(sample_weight: Any, n_rows: int, kind: str) -> np.ndarray | 
     wrong = ~(np.isfinite(weights) & (weights >= 0))
     if wrong.any():
         row = wrong.argmax()
-        raise DataError(f"Weights must be finite and not negative: row {row + 1} has {weights[row]}.")
+        raise DataError(
+            f"Weights must be finite and not negative: row {row + 1} has {weights[row]}."
+        )
     if not weights.any():
         raise DataError("All sample weights are zero.")
     return weights / weights[weights > 0].mean() if kind == "sampling" else weights
 
 
 def encode(
-    schema: Schema, design: Design | None, source: Source, weights: np.ndarray | None, covariates: Any
+    schema: Schema,
+    design: Design | None,
+    source: Source,
+    weights: np.ndarray | None,
+    covariates: Any,
 ) -> Table:
     if design is None and covariates is not None:
         raise DataError("This model was fitted without covariates.")
@@ -47,7 +53,9 @@ def encode(
         raise DataError("This model was fitted with covariates: pass covariates= here too.")
     table = schema.encode(source, 0 if design is None else len(design.center))
     if design is not None:
-        table.values[len(schema.numeric) :, : table.n_rows] = design.whitened(covariates, table.n_rows)
+        table.values[len(schema.numeric) :, : table.n_rows] = design.whitened(
+            covariates, table.n_rows
+        )
     if weights is not None:
         table.weights[: table.n_rows] = weights
         table.row_weight = min(1.0, float(weights[weights > 0].mean()))
@@ -84,10 +92,16 @@ class Training:
             source = Source(source.matrix[kept] if source.matrix is not None else X[kept])
             covariates = None if covariates is None else pd.DataFrame(covariates)[kept]
             weights = weights[kept]
-        unscaled = [name for name, own in (families or {}).items() if not family_named(own).standardized]
+        unscaled = [
+            name for name, own in (families or {}).items() if not family_named(own).standardized
+        ]
         if both := [name for name in unscaled if (transforms or {}).get(name, "none") != "none"]:
-            raise DataError(f"Column {str(both[0])!r} cannot have both a transform and that family.")
-        schema = Schema.infer(source, as_names(categorical), as_names(continuous), transforms, unscaled)
+            raise DataError(
+                f"Column {str(both[0])!r} cannot have both a transform and that family."
+            )
+        schema = Schema.infer(
+            source, as_names(categorical), as_names(continuous), transforms, unscaled
+        )
         design = None if covariates is None else Design.infer(covariates, weights)
         table = encode(schema, design, source, weights, covariates)
         return Training(schema, design, table, source, kept, weight_kind)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from multimix.data.columns import Column, Numeric
 from multimix.data.errors import FitError, quoted
 from multimix.data.table import Table
 from multimix.model import fitting
@@ -35,18 +36,24 @@ def require_fittable(engine: Engine, table: Table) -> None:
             )
 
 
-def gross_outlier(engine: Engine, table: Table) -> str | None:
-    """A sentence on the value farthest from the rest of its column, if one is far out."""
+def gross_outliers(engine: Engine, table: Table) -> dict[Numeric, float]:
+    """For each column with a few values far from all the rest, the farthest."""
+    highest, lowest = np.fmax.reduce(table.values, axis=1), np.fmin.reduce(table.values, axis=1)
+    farthest, found = np.where(highest > -lowest, highest, lowest).tolist(), {}
     for cell in fitting.cells_of(engine):
         for column in cell.numeric if cell.standardized else ():
-            distance = np.nan_to_num(np.abs(table[column]))
-            if distance.max() > _GROSS and (distance > distance.max() / 5).sum() <= 3:
-                value = column.decode(table[column][distance.argmax()])
-                return (
-                    f"Column {str(column.name)!r} holds {value:.6g}, far from all its other "
-                    "values: correct it, mark it as missing or transform the column."
-                )
-    return None
+            z = farthest[column.position]
+            if abs(z) > _GROSS and np.count_nonzero(np.abs(table[column]) > abs(z) / 5) <= 3:
+                found[column] = float(column.decode(np.array(z)))
+    return found
+
+
+def outlier_advice(engine: Engine, table: Table) -> list[str]:
+    return [
+        f"Column {str(column.name)!r} holds {value:.6g}, far from all its other values: "
+        "correct it, mark it as missing or transform the column."
+        for column, value in gross_outliers(engine, table).items()
+    ]
 
 
 def require_usable(fit: Fit, table: Table) -> None:
@@ -62,7 +69,7 @@ def require_usable(fit: Fit, table: Table) -> None:
         )
     else:
         return
-    raise FitError(f"{cause} {gross_outlier(engine, table) or 'Try fewer clusters.'}")
+    raise FitError(f"{cause} {' '.join(outlier_advice(engine, table)) or 'Try fewer clusters.'}")
 
 
 def identified(mixture: Mixture) -> bool:
@@ -74,7 +81,7 @@ def identified(mixture: Mixture) -> bool:
 
 
 def caveats(fit: Fit, table: Table, tol: float) -> list[str]:
-    mixture, found = fit.mixture, []
+    mixture, found = fit.mixture, outlier_advice(fit.mixture.engine, table)
     if fit.health == fitting.ON_FLOOR:
         names = dict.fromkeys(column.name for _, column in mixture.floored())
         found.append(
@@ -97,7 +104,7 @@ def caveats(fit: Fit, table: Table, tol: float) -> list[str]:
     return found
 
 
-def _never_together(table: Table, columns: tuple) -> list[object]:
+def _never_together(table: Table, columns: tuple[Column, ...]) -> list[object]:
     together = np.zeros((len(columns), len(columns)), dtype=bool)
     for first in range(0, table.n_rows, 2048):
         observed = np.array([~table.missing(c, slice(first, first + 2048)) for c in columns])

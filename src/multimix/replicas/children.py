@@ -44,11 +44,16 @@ def _measure() -> dict[str, Any]:
     labels = stats.dirichlet.rvs(mixture.weights_, _ROWS, random_state=_SEED).argmax(axis=1)
 
     def simulate() -> tuple[np.ndarray, np.ndarray]:
-        rows = np.array([stream.multivariate_normal(mixture.means_[k], mixture.covariances_[k]) for k in labels])
+        rows = np.array(
+            [stream.multivariate_normal(mixture.means_[k], mixture.covariances_[k]) for k in labels]
+        )
         return rows, stats.norm.pdf(rows[:, None], mixture.means_, deviations).argmax(axis=1)
 
     def aurocs(classifiers: list[Any], arms: tuple[np.ndarray, ...]) -> list[float]:
-        return [roc_auc_score(labels, c.predict_proba(arm)[:, 1]) for c, arm in zip(classifiers, arms, strict=True)]
+        return [
+            roc_auc_score(labels, c.predict_proba(arm)[:, 1])
+            for c, arm in zip(classifiers, arms, strict=True)
+        ]
 
     training, holdout = simulate(), simulate()
     logistic = [LogisticRegression().fit(arm, labels) for arm in training]
@@ -62,7 +67,9 @@ def _measure() -> dict[str, Any]:
         "second mean": mixture.means_[1],
         "logistic coefficient, continuous": logistic[0].coef_[0],
         "logistic coefficient, codes": logistic[1].coef_[0],
-        "logistic training accuracy": [c.score(arm, labels) for c, arm in zip(logistic, training, strict=True)],
+        "logistic training accuracy": [
+            c.score(arm, labels) for c, arm in zip(logistic, training, strict=True)
+        ],
         "logistic training AUROC": aurocs(logistic, training),
         "forest training AUROC": aurocs(forest, training),
         "logistic hold-out AUROC": aurocs(logistic, holdout),
@@ -77,4 +84,6 @@ def reproduce() -> Iterator[Comparison]:
     measured = _measure()
     for quantity, parts, published, tolerance in _PUBLISHED:
         for part, expected, found in zip(parts, published, measured[quantity], strict=True):
-            yield near("children", f"{quantity}: {part}" if part else quantity, expected, found, tolerance)
+            yield near(
+                "children", f"{quantity}: {part}" if part else quantity, expected, found, tolerance
+            )

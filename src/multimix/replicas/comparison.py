@@ -12,6 +12,8 @@ class Comparison(NamedTuple):
     ok: bool
 
 
-def near(study: str, quantity: str, published: float, reproduced: float, tolerance: float) -> Comparison:
+def near(
+    study: str, quantity: str, published: float, reproduced: float, tolerance: float
+) -> Comparison:
     close = bool(abs(reproduced - published) <= tolerance)
     return Comparison(study, quantity, published, round(float(reproduced), 6), tolerance, close)

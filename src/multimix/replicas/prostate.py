@@ -27,9 +27,13 @@ def reproduce(seed: int) -> Iterator[Comparison]:
     for name, (cells, n_parameters, likelihood) in _PUBLISHED.items():
         model = Multimix(2, cells=cells).fit(X, initial_labels=complete.stage)
         yield near("prostate", f"parameters: {name}", n_parameters, model.n_parameters_, 0)
-        yield near("prostate", f"log-likelihood: {name}", likelihood, model.log_likelihood_, _TOLERANCE)
+        yield near(
+            "prostate", f"log-likelihood: {name}", likelihood, model.log_likelihood_, _TOLERANCE
+        )
         if cells == [["sbp", "dbp"]]:
-            clusters = model.mixture_.posterior(model.encode(X)).argmax(axis=1)  # no pseudo-observation
+            clusters = model.mixture_.posterior(model.encode(X)).argmax(
+                axis=1
+            )  # no pseudo-observation
             counts = pd.crosstab(clusters, complete.stage.to_numpy())
             for (cluster, stage), count in _CROSS_TABLE.items():
                 quantity = f"stage {stage} patients in cluster {cluster}: {name}"
@@ -39,5 +43,11 @@ def reproduce(seed: int) -> Iterator[Comparison]:
     cell = [column for column in X if column not in ("pf", "hx", "ekg")]
     model = Multimix(2, cells=[cell], n_init=_MANY_STARTS, random_state=seed).fit(X)
     yield near("prostate", f"parameters: {name}", n_parameters, model.n_parameters_, 0)
-    row = near("prostate", f"log-likelihood, at least: {name}", likelihood, model.log_likelihood_, _TOLERANCE)
+    row = near(
+        "prostate",
+        f"log-likelihood, at least: {name}",
+        likelihood,
+        model.log_likelihood_,
+        _TOLERANCE,
+    )
     yield row._replace(ok=row.reproduced >= likelihood - _TOLERANCE and not model.floored_columns_)

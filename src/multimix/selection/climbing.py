@@ -40,11 +40,16 @@ class CellScores:
     def __init__(self, space: Space, current: Trial, mixture: Mixture, threads: int) -> None:
         self.space, self.threads, self.n_clusters = space, threads, mixture.n_clusters
         self.posterior = mixture.posterior(space.table)
-        self.sizes = space.table.weights[: space.table.n_rows] @ self.posterior / space.table.row_weight
+        self.sizes = (
+            space.table.weights[: space.table.n_rows] @ self.posterior / space.table.row_weight
+        )
         self.allow_floor = self.n_clusters == 1 or current.health == fitting.ON_FLOOR
         slots = mixture.engine.slots
         self.membership = mixture.params[slots[0]]
-        self.params = {spec: mixture.params[own] for spec, own in zip(current.structure, slots[1:], strict=True)}
+        self.params = {
+            spec: mixture.params[own]
+            for spec, own in zip(current.structure, slots[1:], strict=True)
+        }
         self.scores: dict[Spec, float] = {}
 
     def add(self, specs: Iterable[Spec]) -> None:
@@ -52,7 +57,10 @@ class CellScores:
         seconds = 0.0
         for spec in dict.fromkeys(spec for spec in specs if spec not in self.scores):
             cell = self.space.cell(spec, self.n_clusters)
-            if cell.rows_needed > self.sizes.min() + 0.5 or len(cell.numeric) >= self.sizes.sum() - 1:
+            if (
+                cell.rows_needed > self.sizes.min() + 0.5
+                or len(cell.numeric) >= self.sizes.sum() - 1
+            ):
                 self.scores[spec] = math.inf if spec not in self.params else 1e300
                 continue
             if seconds > _BATCH_SECONDS or len(batches[-1]) == 24:
@@ -65,12 +73,18 @@ class CellScores:
     def _fit(self, specs: Sequence[Spec]) -> None:
         cells = [self.space.cell(spec, self.n_clusters) for spec in specs]
         engine = Engine(cells)
-        params = np.concatenate([self.params.get(s, c.start) for s, c in zip(specs, cells, strict=True)])
+        params = np.concatenate(
+            [self.params.get(s, c.start) for s, c in zip(specs, cells, strict=True)]
+        )
         results = engine.fit_posterior(self.space.table, self.posterior, params).tolist()
-        for spec, cell, own, (expected, floored) in zip(specs, cells, engine.slots, results, strict=True):
+        for spec, cell, own, (expected, floored) in zip(
+            specs, cells, engine.slots, results, strict=True
+        ):
             cost = self.space.penalty * (cell.n_parameters + cell.n_transform_parameters)
             score = cost - 2 * (expected + self.space.log_jacobian([spec]))
-            usable = math.isfinite(score) and (self.allow_floor or not floored or spec in self.params)
+            usable = math.isfinite(score) and (
+                self.allow_floor or not floored or spec in self.params
+            )
             self.scores[spec], self.params[spec] = score if usable else math.inf, params[own]
 
     def change(self, move: Move) -> Change:
@@ -94,7 +108,9 @@ class Climber:
     trials: list[Trial] = field(default_factory=list)
     summits: list[Trial] = field(default_factory=list)
 
-    def fit(self, structure: Structure, n_clusters: int, start: np.ndarray | int, step: str) -> Trial:
+    def fit(
+        self, structure: Structure, n_clusters: int, start: np.ndarray | int, step: str
+    ) -> Trial:
         """From parameters, or from fresh starts if `start` is a seed."""
         engine, table = self.space.engine(structure, n_clusters), self.space.table
         if isinstance(start, int):
@@ -113,7 +129,10 @@ class Climber:
         tried = {current.structure}
         for _ in range(_MOST_ROUNDS if current.usable else 0):
             current.row["accepted"] = True
-            if any(s.structure == current.structure and abs(s.score - current.score) < 0.1 for s in self.summits):
+            if any(
+                s.structure == current.structure and abs(s.score - current.score) < 0.1
+                for s in self.summits
+            ):
                 break
             better = self._round(current, tried)
             if better is None:
@@ -127,7 +146,9 @@ class Climber:
         scores = CellScores(self.space, current, mixture, self.effort.threads)
         proposer = Proposer(self.space, current.structure, mixture, self.frozen)
         moves = proposer.moves(self._rescales(proposer.members, scores))
-        wanted = (Spec(group, s) for move in moves for group, sharings in move.new for s in sharings)
+        wanted = (
+            Spec(group, s) for move in moves for group, sharings in move.new for s in sharings
+        )
         scores.add([*current.structure, *wanted])
         changes = sorted(map(scores.change, moves), key=lambda change: -change.gain)
         gaining = [change for change in changes if change.gain > 0.01]
@@ -137,12 +158,16 @@ class Climber:
             attempts += [[change] for change in near if change.kind != "transform"][:_NEAR_MISSES]
         for attempt in attempts:
             gone = {spec for change in attempt for spec in change.old}
-            specs = [s for s in current.structure if s not in gone] + [s for c in attempt for s in c.new]
+            specs = [s for s in current.structure if s not in gone] + [
+                s for c in attempt for s in c.new
+            ]
             structure = self.space.variants.structure(specs)
             if structure in tried or all(spec.sharing == "all" for spec in structure):
                 continue
             tried.add(structure)
-            start = np.concatenate([scores.membership, *(scores.params[spec] for spec in structure)])
+            start = np.concatenate(
+                [scores.membership, *(scores.params[spec] for spec in structure)]
+            )
             kinds = ", ".join(dict.fromkeys(change.kind for change in attempt))
             trial = self.fit(structure, current.n_clusters, start, kinds)
             if trial.beats(current) or (current.n_clusters == 1 and trial.score < current.score):
@@ -152,9 +177,16 @@ class Climber:
     def _rescales(self, members: Sequence[int], scores: CellScores) -> dict[int, list[int]]:
         """For each column, the other scales on which it would fit better in a cell of its own."""
         variants = self.space.variants
-        offers = {m: own for m in members if len(own := variants.scales[variants.origin[m]]) > 1 and m in own}
+        offers = {
+            m: own
+            for m in members
+            if len(own := variants.scales[variants.origin[m]]) > 1 and m in own
+        }
         scores.add(Spec((other,), "none") for own in offers.values() for other in own)
-        ranked = {m: sorted(own, key=lambda v: scores.priced(Spec((v,), "none"))) for m, own in offers.items()}
+        ranked = {
+            m: sorted(own, key=lambda v: scores.priced(Spec((v,), "none")))
+            for m, own in offers.items()
+        }
         return {member: own[: own.index(member)] for member, own in ranked.items()}
 
 

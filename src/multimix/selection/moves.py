@@ -26,9 +26,13 @@ class Move(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, space: Space, structure: Structure, mixture: Mixture, frozen: Collection[int]) -> None:
+    def __init__(
+        self, space: Space, structure: Structure, mixture: Mixture, frozen: Collection[int]
+    ) -> None:
         self.space, self.variants, self.n_clusters = space, space.variants, mixture.n_clusters
-        self.specs = [spec for spec in structure if self.variants.origin[spec.members[0]] not in frozen]
+        self.specs = [
+            spec for spec in structure if self.variants.origin[spec.members[0]] not in frozen
+        ]
         self.home = {member: spec for spec in self.specs for member in spec.members}
         self.members = list(self.home)
         self.place = {member: at for at, member in enumerate(self.members)}
@@ -53,14 +57,18 @@ class Proposer:
             return ("none",)
         return self.space.cell(Spec(group, "none"), self.n_clusters).sharings
 
-    def _move(self, kind: str, old: Sequence[Spec], groups: Sequence[Sequence[int]]) -> Iterator[Move]:
+    def _move(
+        self, kind: str, old: Sequence[Spec], groups: Sequence[Sequence[int]]
+    ) -> Iterator[Move]:
         ordered = [self.variants.group(group) for group in groups if group]
         if all(self.variants.can_hold(group) for group in ordered):
             new = []
             for group in ordered:
                 sharings = self._sharings(group)
                 if len(group) > _SMALL_CELL:
-                    sharings = (max((self.home[m] for m in group), key=lambda s: len(s.members)).sharing,)
+                    sharings = (
+                        max((self.home[m] for m in group), key=lambda s: len(s.members)).sharing,
+                    )
                     if kind == "regroup" and self.n_clusters > 1:
                         sharings = ("none", "covariance", "all")
                 new.append((group, sharings))
@@ -72,7 +80,9 @@ class Proposer:
         scores = self.residuals.scores([[columns[m] for m in group] for group in groups])
         numeric = np.array([self.variants.n_numeric(group) == len(group) for group in groups])
         common = np.array([self.home[group[0]].sharing == "all" for group in groups])
-        own_cost, pooled_cost = (self.space.penalty * df for df in (scores.separate_df, scores.pooled_df))
+        own_cost, pooled_cost = (
+            self.space.penalty * df for df in (scores.separate_df, scores.pooled_df)
+        )
         pool = np.outer(numeric, numeric) | np.outer(common, common)
         pool &= scores.pooled - pooled_cost > scores.separate - own_cost
         evidence = np.where(pool, scores.pooled, scores.separate)
@@ -136,7 +146,9 @@ class Proposer:
         loosest = np.argsort(attachment, kind="stable")
         for at in loosest if len(own) <= _SMALL_CELL else loosest[:2]:
             leaving = spec.members[at]
-            yield from self._move("split", [spec], [[leaving], [m for m in spec.members if m != leaving]])
+            yield from self._move(
+                "split", [spec], [[leaving], [m for m in spec.members if m != leaving]]
+            )
         if len(own) > 2 and len(parts := self._agglomerated([[m] for m in spec.members])) > 1:
             yield from self._move("split", [spec], parts)
 

@@ -25,37 +25,48 @@ class Search:
         self.variants, self.criterion, self.seed = Variants(training, base), criterion, seed
         self.space = Space(self.variants, _EXPLORING_ROWS, criterion, seed)
         full = base.effort()
-        self.effort = replace(full, n_init=max(1, full.n_init // 2), max_iter=min(full.max_iter, 150), tol=1e-6)
-        self.redundant: list[int] = []
+        self.effort = replace(
+            full, n_init=max(1, full.n_init // 2), max_iter=min(full.max_iter, 150), tol=1e-6
+        )
+        self.aside: dict[int, str] = {}  # columns kept out of the clustering, and why
         self.population, self.population_trials = self._one_population()
 
     def _climber(self, space: Space | None = None) -> Climber:
         (space or self.space).forget_cells()
-        return Climber(space or self.space, self.effort, self.redundant, thorough=space is None)
+        return Climber(space or self.space, self.effort, self.aside, thorough=space is None)
 
     def _singles(self, members: Sequence[int], sharing: Sharing = "none") -> Structure:
         return self.variants.structure(Spec((member,), sharing) for member in members)
 
     def _one_population(self) -> tuple[Trial, list[Trial]]:
-        """The best model with K = 1. A column that others determine is set aside on the way."""
+        """The best model with K = 1. Columns that would pass for clusters are set aside."""
         while True:
             climber = self._climber()
             singles = self._singles(range(self.variants.n_original))
             best = climber.climb(climber.fit(singles, 1, 0, "start"))
-            copies = [
-                self.variants.origin[self.variants.columns.index(floored[-1][1])]
-                for cell, own in climber.mixture(best).cell_arrays()
-                if len(cell.numeric) > 1 and len(floored := cell.floored(own)) > 1
-            ]
-            if not copies:
+            mixture = climber.mixture(best)
+            reasons = dict.fromkeys(
+                verdicts.gross_outliers(mixture.engine, self.space.table), "it has a gross outlier"
+            )
+            for cell, own in mixture.cell_arrays():
+                if len(floored := cell.floored(own)) > 1:
+                    reasons[floored[-1][1]] = "other columns determine it"
+            found = {
+                self.variants.origin[self.variants.columns.index(c)]: why
+                for c, why in reasons.items()
+            }
+            if (
+                found.keys() <= self.aside.keys()
+                or len(found | self.aside) == self.variants.n_original
+            ):
                 return best, climber.trials
-            self.redundant += copies
+            self.aside |= found
 
-    def _with_sharing(self, structure: Structure, sharing: Sharing, common: Sequence[int] = ()) -> Structure:
-        """That sharing wherever a cell offers it; redundant and `common` columns tell nothing."""
+    def _with_sharing(self, structure: Structure, sharing: Sharing) -> Structure:
+        """That sharing wherever a cell offers it. Columns set aside are common to all clusters."""
         specs = []
         for spec in structure:
-            aside = {*self.redundant, *common}.intersection(self.variants.origin[m] for m in spec.members)
+            aside = self.variants.origin[spec.members[0]] in self.aside
             offered = sharing in self.space.cell(spec, 1).sharings
             specs.append(Spec(spec.members, "all" if aside else sharing if offered else "none"))
         return tuple(specs)
@@ -76,19 +87,9 @@ class Search:
         climber, seed = self._climber(), child_seed(self.seed, n_clusters)
         for structure in dict.fromkeys(self._openings()):
             climber.climb(climber.fit(structure, n_clusters, seed, "start"))
-        if not best_of(climber.summits).usable and (wild := self._wild_columns()):
-            structure = self._with_sharing(self._scaled_singles, "covariance", wild)
-            if any(spec.sharing != "all" for spec in structure):
-                climber.climb(climber.fit(structure, n_clusters, seed, "start"))
         best = best_of(climber.summits)
         self._challenge(climber, best, best.structure, "restart")
         return climber.trials
-
-    def _wild_columns(self) -> list[int]:
-        """Those with a gross outlier, which would take a cluster for itself."""
-        engines = {spec: self.space.engine((spec,), 1) for spec in self._scaled_singles}
-        wild = (spec for spec, own in engines.items() if verdicts.gross_outlier(own, self.space.table))
-        return [self.variants.origin[spec.members[0]] for spec in wild]
 
     def _challenge(self, climber: Climber, holder: Trial, structure: Structure, step: str) -> Trial:
         """Fit a structure from fresh starts, and climb from it if it comes close to the holder."""
@@ -99,7 +100,10 @@ class Search:
 
     def refine(self, explored: dict[int, list[Trial]]) -> tuple[list[Trial], list[Trial]]:
         """The further models tried, and each K's best with its settings filled in."""
-        best = {k: min(own, key=lambda t: t.score) if k == 1 else best_of(own) for k, own in explored.items()}
+        best = {
+            k: min(own, key=lambda t: t.score) if k == 1 else best_of(own)
+            for k, own in explored.items()
+        }
         trials: list[Trial] = []
         offered: set[tuple[int, Structure]] = set()
         while mixtures := [trial for k, trial in best.items() if k > 1 and trial.usable]:
@@ -122,7 +126,9 @@ class Search:
             for k, trial in best.items():
                 if trial.usable:
                     climber = self._climber(larger)
-                    best[k] = climber.climb(climber.fit(trial.structure, k, trial.params, "more rows"))
+                    best[k] = climber.climb(
+                        climber.fit(trial.structure, k, trial.params, "more rows")
+                    )
                     trials += climber.trials
         for k, trial in best.items():
             trial.settings = self.variants.settings(trial.structure, k)
@@ -135,7 +141,7 @@ class Search:
         return climber.climb(climber.fit(self._singles(members), 1, 0, "fitted powers"))
 
     def notes(self) -> list[str]:
-        if not self.redundant:
-            return []
-        names = quoted(self.variants.columns[at].name for at in self.redundant)
-        return [f"Other columns determine {names}, so it was not used to find the clusters."]
+        return [
+            f"Column {quoted([self.variants.columns[at].name])} was not used to find the clusters, since {why}."
+            for at, why in self.aside.items()
+        ]

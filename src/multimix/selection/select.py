@@ -21,7 +21,14 @@ from multimix.selection.trials import Trial, describe
 _CLOSE = 6.0  # a smaller difference in the criterion is not strong evidence
 _COLUMNS = [
     *("n_components", "cells", "log_likelihood", "n_parameters", *criteria.CRITERIA),
-    *("relative_entropy", "smallest_cluster", "converged", "n_iter", "n_starts", "n_starts_at_best"),
+    *(
+        "relative_entropy",
+        "smallest_cluster",
+        "converged",
+        "n_iter",
+        "n_starts",
+        "n_starts_at_best",
+    ),
     *("status", "step", "rows", "accepted", "finalist", "chosen"),
 ]
 
@@ -77,7 +84,9 @@ def _partitions(cells: Any) -> list[Any]:
     def is_partition(item: Any) -> bool:
         if item is None or isinstance(item, str):
             return item in (None, "full", "independent")
-        return isinstance(item, list | tuple) and all(isinstance(group, list | tuple) for group in item)
+        return isinstance(item, list | tuple) and all(
+            isinstance(group, list | tuple) for group in item
+        )
 
     return list(cells) if len(cells) and all(map(is_partition, cells)) else [cells]
 
@@ -86,11 +95,19 @@ class Selector:
     """`select_model` in two steps, so that the workflow can give each K a job of its own."""
 
     def __init__(
-        self, X: Any, cells: Any, criterion: str, sample_weight: Any = None, covariates: Any = None, **options: Any
+        self,
+        X: Any,
+        cells: Any,
+        criterion: str,
+        sample_weight: Any = None,
+        covariates: Any = None,
+        **options: Any,
     ) -> None:
         self.criterion = str(criterion).lower()
         if self.criterion not in criteria.CRITERIA:
-            raise DataError(f"criterion must be one of {quoted(criteria.CRITERIA)}, not {criterion!r}.")
+            raise DataError(
+                f"criterion must be one of {quoted(criteria.CRITERIA)}, not {criterion!r}."
+            )
         self.data = X, sample_weight, covariates
         self.base = Multimix(**options | {"random_state": as_seed(options.get("random_state"))})
         self.training = self.base.prepare(*self.data)
@@ -115,19 +132,25 @@ class Selector:
         except FitError as error:
             row = {"n_components": engine.n_clusters, "cells": describe(fitting.cells_of(engine))}
             return Trial(row | {"status": str(error), "step": "given"})
-        trial = Trial.of(fit, table, training.log_jacobian, self.criterion, "given", training.table.n_rows)
+        trial = Trial.of(
+            fit, table, training.log_jacobian, self.criterion, "given", training.table.n_rows
+        )
         return replace(trial, settings=settings)
 
     def _finished(self, trial: Trial, step: str, adopt: bool) -> tuple[Trial, Multimix]:
         """Carry a trial on to convergence on all rows."""
         model = clone(self.base).set_params(**trial.settings)
-        training = self.training if model.transforms == self.base.transforms else model.prepare(*self.data)
+        training = (
+            self.training if model.transforms == self.base.transforms else model.prepare(*self.data)
+        )
         engine, table, effort = model.engine_for(training), training.compact(), model.effort()
         fitting.group_patterns(engine, table)
         if not adopt and engine.pass_seconds(table) > 1e-3:  # a loser's last digits are dear
             effort = replace(effort, max_iter=min(effort.max_iter, 60))
         done = adopt and (trial.row["converged"] or self.search is None)
-        fit = fitting.refit(engine, table, trial.params, replace(effort, max_iter=1) if done else effort)
+        fit = fitting.refit(
+            engine, table, trial.params, replace(effort, max_iter=1) if done else effort
+        )
         fit = replace(
             fit,
             n_iter=trial.row["n_iter"] + (0 if done else fit.n_iter),
@@ -135,8 +158,12 @@ class Selector:
             n_starts=trial.row["n_starts"],
             n_starts_at_best=trial.row["n_starts_at_best"],
         )
-        result = Trial.of(fit, table, training.log_jacobian, self.criterion, step, training.table.n_rows)
-        return replace(result, settings=trial.settings), model.adopt(fit, training, table) if adopt else model
+        result = Trial.of(
+            fit, table, training.log_jacobian, self.criterion, step, training.table.n_rows
+        )
+        return replace(result, settings=trial.settings), model.adopt(
+            fit, training, table
+        ) if adopt else model
 
     def conclude(self, explored: dict[int, list[Trial]]) -> Selection:
         explored = dict(sorted(explored.items()))
@@ -144,7 +171,9 @@ class Selector:
         if self.search is not None:
             searched = {k: own for k, own in explored.items() if own[0].structure}
             further, summits = self.search.refine(searched) if searched else ([], [])
-            finalists = [self._finished(t, "converge", False)[0] if t.usable else t for t in summits]
+            finalists = [
+                self._finished(t, "converge", False)[0] if t.usable else t for t in summits
+            ]
             trials = list(dict.fromkeys([*trials, *further, *finalists]))
             healthy = {t.n_clusters for t in finalists if t.health == fitting.HEALTHY}
             for trial in trials:
@@ -157,34 +186,54 @@ class Selector:
             trial.row |= {"finalist": trial in finalists, "chosen": trial is winner}
             trial.row.setdefault("accepted", False)
         table = pd.DataFrame([trial.row for trial in trials], columns=_COLUMNS)
-        return Selection(model, table, self._notes(model, winner, finalists, list(explored)), self.criterion)
+        if any(column.transform for column in model.schema_.numeric) and self.search is None:
+            # Published figures are usually for the transformed columns, without the Jacobian.
+            own = self.training.table
+            slopes = (
+                column.transform_log_slope(own[column]) for column in self.training.schema.numeric
+            )
+            jacobian = sum(map(own.weighted_sum, slopes))
+            table["log_likelihood_transformed"] = table.log_likelihood - jacobian
+            table["bic_transformed"] = table.bic + 2 * jacobian
+        return Selection(
+            model, table, self._notes(model, winner, finalists, list(explored)), self.criterion
+        )
 
     def _winner(self, finalists: Sequence[Trial], trials: Sequence[Trial]) -> Trial:
         usable = [trial for trial in finalists if trial.usable]
         identified = [trial for trial in usable if trial.row["status"] != "not identified"]
         if max((t.n_clusters for t in usable), default=0) <= 1 < max(t.n_clusters for t in trials):
             # With an outlier to blame, "no clusters" would be the wrong answer.
-            outlier = verdicts.gross_outlier(self.base.engine_for(self.training), self.training.table)
-            if outlier:
-                raise FitError(f"No model with several clusters could be fitted. {outlier}")
+            if advice := verdicts.outlier_advice(
+                self.base.engine_for(self.training), self.training.table
+            ):
+                raise FitError(f"No model with several clusters could be fitted. {advice[0]}")
         if not usable:
             raise FitError(f"No model could be fitted: {trials[0].row['status']}")
         return min(identified or usable, key=lambda trial: round(trial.score, 2))
 
-    def _notes(self, model: Multimix, winner: Trial, finalists: Sequence[Trial], counts: list[int]) -> list[str]:
+    def _notes(
+        self, model: Multimix, winner: Trial, finalists: Sequence[Trial], counts: list[int]
+    ) -> list[str]:
         k, name = winner.n_clusters, self.criterion.upper()
         notes = [] if self.search is None else self.search.notes()
         if k == 1 and len(counts) > 1:
             notes.insert(0, "No clusters were found: one population describes these data best.")
         elif len(counts) > 1 and k in (counts[0], counts[-1]):
-            notes.append(f"K = {k} is at the edge of the range tried. Widen the range to be sure of it.")
+            notes.append(
+                f"K = {k} is at the edge of the range tried. Widen the range to be sure of it."
+            )
         rivals = [trial for trial in finalists if trial.usable and trial is not winner]
         second = min(rivals, key=lambda trial: trial.score, default=None)
         if second is not None and math.fabs(gap := second.score - winner.score) < _CLOSE:
-            notes.append(f"A model with K = {second.n_clusters} is a close runner-up, {gap:.1f} behind in {name}.")
-        telling = [c.name for cell in model.mixture_.cells if cell.sharing != "all" for c in cell.columns]
+            notes.append(
+                f"A model with K = {second.n_clusters} is a close runner-up, {gap:.1f} behind in {name}."
+            )
+        telling = [
+            c.name for cell in model.mixture_.cells if cell.sharing != "all" for c in cell.columns
+        ]
         if k > 1 and len(telling) == 1 < len(model.mixture_.columns):
-            notes.append(f"Only {quoted(telling)} differs between the clusters, so they may just describe its shape.")
-        if outlier := verdicts.gross_outlier(model.mixture_.engine, model.training_table()):
-            notes.append(outlier)
+            notes.append(
+                f"Only {quoted(telling)} differs between the clusters, so they may just describe its shape."
+            )
         return notes + model.caveats_

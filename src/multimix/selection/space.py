@@ -159,6 +159,8 @@ class Space:
         return build_engine(cells, training.schema, training.design)
 
     def trial(self, fit: Fit, structure: Structure, step: str) -> Trial:
-        trial = Trial.of(fit, self.table, self.log_jacobian(structure), self.criterion, step, self.n_rows)
+        trial = Trial.of(
+            fit, self.table, self.log_jacobian(structure), self.criterion, step, self.n_rows
+        )
         trial.structure = structure
         return trial

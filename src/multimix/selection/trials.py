@@ -38,7 +38,9 @@ class Trial:
     structure: Any = None  # the search's own description
 
     @staticmethod
-    def of(fit: Fit, table: Table, log_jacobian: float, criterion: str, step: str, n_rows: int) -> "Trial":
+    def of(
+        fit: Fit, table: Table, log_jacobian: float, criterion: str, step: str, n_rows: int
+    ) -> "Trial":
         mixture, n = fit.mixture, table.total_weight
         row: dict[str, Any] = {
             "n_components": mixture.n_clusters,

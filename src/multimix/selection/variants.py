@@ -40,4 +40,6 @@ def fitted_power(x: np.ndarray) -> Transform | None:
         y = transform.forward(x)
         return float(transform.fitted(x, "").log_slope(y).mean() - np.log(y.std()))
 
-    return max(_powers(x, lowest, 1.0) if skewness > 0 else _powers(x, highest, -1.0), key=likelihood)
+    return max(
+        _powers(x, lowest, 1.0) if skewness > 0 else _powers(x, highest, -1.0), key=likelihood
+    )

@@ -35,26 +35,37 @@ def _features(model: Multimix, table: Table, coded: pd.DataFrame | None, bins: A
 
 
 def _arms(
-    model: Multimix, both: pd.DataFrame, n_train: int, methods: Sequence[str], total_bins: int | None, seed: int
+    model: Multimix,
+    both: pd.DataFrame,
+    n_train: int,
+    methods: Sequence[str],
+    total_bins: int | None,
+    seed: int,
 ) -> Iterator[tuple[str, int | None, np.ndarray]]:
     """Each arm's name, number of bins and features. Baselines get the information method's total."""
     table = model.encode(both)
     yield "continuous", None, _features(model, table, None, None)
-    for method in sorted(methods, key=lambda name: name != "information") if model.schema_.numeric else ():
-        discretizer = MixtureDiscretizer(method, total_bins=total_bins, model=model, random_state=seed)
+    for method in (
+        sorted(methods, key=lambda name: name != "information") if model.schema_.numeric else ()
+    ):
+        discretizer = MixtureDiscretizer(
+            method, total_bins=total_bins, model=model, random_state=seed
+        )
         discretizer.fit(both.iloc[:n_train])
         used = sum(len(set(own.codes)) for own in discretizer.bins_.values())
         total_bins = used if method == "information" else total_bins
         yield method, used, _features(model, table, discretizer.transform(both), discretizer.bins_)
 
 
-def _scores(classifier: Any, features: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def scores(classifier: Any, features: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     """AUROC is one against the rest, averaged over the classes in the hold-out."""
     probabilities = classifier.predict_proba(features)
     by_class = dict(zip(classifier.classes_, probabilities.T, strict=True))
     present = np.unique(labels)
     scored = present[1:] if len(by_class) == 2 and len(present) <= 2 else present
-    curves = [roc_curve(labels == own, by_class.get(own, np.zeros(len(labels))))[:2] for own in scored]
+    curves = [
+        roc_curve(labels == own, by_class.get(own, np.zeros(len(labels))))[:2] for own in scored
+    ]
     return {
         "auroc": np.mean([auc(*curve) for curve in curves]),
         "accuracy": np.mean(classifier.classes_[probabilities.argmax(axis=1)] == labels),
@@ -63,7 +74,12 @@ def _scores(classifier: Any, features: np.ndarray, labels: np.ndarray) -> dict[s
 
 
 def evaluate(
-    split: Split, template: Multimix, methods: Sequence[str], total_bins: int | None, n_trees: int, seed: int
+    split: Split,
+    template: Multimix,
+    methods: Sequence[str],
+    total_bins: int | None,
+    n_trees: int,
+    seed: int,
 ) -> list[dict[str, Any]]:
     """A row per arm and classifier. Everything is fitted on the training rows alone."""
     if min(len(np.unique(labels)) for labels in (split.train_labels, split.test_labels)) < 2:
@@ -79,6 +95,6 @@ def evaluate(
         for arm, n_bins, features in _arms(model, both, n_train, methods, total_bins, seed):
             for name, classifier in classifiers.items():
                 classifier.fit(features[:n_train], split.train_labels)
-                scores = _scores(classifier, features[n_train:], split.test_labels)
-                rows.append({"classifier": name, "method": arm, "bins": n_bins} | sizes | scores)
+                measured = scores(classifier, features[n_train:], split.test_labels)
+                rows.append({"classifier": name, "method": arm, "bins": n_bins} | sizes | measured)
     return rows

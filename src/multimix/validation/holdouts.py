@@ -25,7 +25,9 @@ def simulated(
     """Independent pairs of samples from the mixture, labelled by component."""
     for number in range(count if model.mixture_.n_clusters > 1 else 0):
         rows, labels = model.sample(2 * n_rows, random_state=child_seed(seed, "sample", number))
-        rows = inject_missing(rows, rate, depends_on=depends_on, random_state=child_seed(seed, "mask", rate, number))
+        rows = inject_missing(
+            rows, rate, depends_on=depends_on, random_state=child_seed(seed, "mask", rate, number)
+        )
         yield Split(rows.iloc[:n_rows], labels[:n_rows], rows.iloc[n_rows:], labels[n_rows:])
 
 
@@ -34,7 +36,9 @@ def observed(
 ) -> Iterator[Split]:
     """Stratified folds of the labelled rows; fewer folds if some would hold only one class."""
     classes, _ = pd.factorize(label, sort=True)
-    rows = inject_missing(X, rate, depends_on=depends_on, random_state=child_seed(seed, "inject", rate, 0))
+    rows = inject_missing(
+        X, rate, depends_on=depends_on, random_state=child_seed(seed, "inject", rate, 0)
+    )
     rows, classes = rows[classes >= 0], classes[classes >= 0]
     folds = min(folds, np.sort(np.bincount(classes, minlength=2))[-2])
     if folds > 1:

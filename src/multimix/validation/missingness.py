@@ -27,7 +27,10 @@ def _moments(mixture: Mixture) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame
             means[column.name] = marginal.mean()[:, 0] * column.scale + column.center
             deviations[column.name] = np.sqrt(marginal.variance()[:, 0]) * column.scale
         else:
-            shares |= {f"{column.name}={level}": marginal[:, at, 0] for at, level in enumerate(column.levels)}
+            shares |= {
+                f"{column.name}={level}": marginal[:, at, 0]
+                for at, level in enumerate(column.levels)
+            }
     return pd.DataFrame(means), pd.DataFrame(deviations), pd.DataFrame(shares)
 
 
@@ -60,7 +63,9 @@ class MissingnessStudy:
         seed = child_seed(self.seed, "inject", rate, replicate)
         return inject_missing(self.X, rate, depends_on=self.depends_on, random_state=seed)
 
-    def _matched(self, training: pd.DataFrame, assigning: pd.DataFrame) -> tuple[Mixture, np.ndarray]:
+    def _matched(
+        self, training: pd.DataFrame, assigning: pd.DataFrame
+    ) -> tuple[Mixture, np.ndarray]:
         """A refit and its assignments, with clusters numbered as at rate 0."""
         model = clone(self.template).fit(training)
         posterior = model.predict_proba(assigning)
@@ -77,7 +82,9 @@ class MissingnessStudy:
             if isinstance(column, Categorical):
                 fills[column.name] = observed.mode().iloc[0]
             else:
-                fills[column.name] = float(column.decode(column.encode(observed.to_numpy(float)).mean()))
+                fills[column.name] = float(
+                    column.decode(column.encode(observed.to_numpy(float)).mean())
+                )
         floats = {column.name: float for column in self.reference.schema_.numeric}
         return masked.astype(floats).fillna(fills)
 
@@ -86,10 +93,14 @@ class MissingnessStudy:
         scores = {"agreement_with_rate_0": float(np.mean(clusters == self.clusters))}
         if self.label is not None:
             classes, _ = pd.factorize(self.label)
-            scores["agreement_with_label"] = agreement(clusters[classes >= 0], classes[classes >= 0])
+            scores["agreement_with_label"] = agreement(
+                clusters[classes >= 0], classes[classes >= 0]
+            )
         return {"status": "ok"} | scores | _drift(self.reference.mixture_, mixture)
 
-    def replicate(self, rate: float, replicate: int, counts: Sequence[int], criterion: str) -> list[dict[str, Any]]:
+    def replicate(
+        self, rate: float, replicate: int, counts: Sequence[int], criterion: str
+    ) -> list[dict[str, Any]]:
         """A row per method."""
         masked = self.masked(rate, replicate)
         complete, filled = masked.dropna(), self._mean_filled(masked)
@@ -115,7 +126,10 @@ class MissingnessStudy:
                 scores = run()
             except (FitError, DataError):
                 scores = {"status": "not estimable"}
-            counted = {"missing_values": int(masked.isna().sum(axis=None)), "complete_rows": len(complete)}
+            counted = {
+                "missing_values": int(masked.isna().sum(axis=None)),
+                "complete_rows": len(complete),
+            }
             rows.append({"rate": rate, "replicate": replicate, "method": method} | counted | scores)
         return rows
 
@@ -142,8 +156,10 @@ class MissingnessStudy:
         )
         return {
             "rate": rate,
-            "mask": masked.isna(),
+            "masked": masked,
             "parameters": before.merge(after, on=keys, how="left", suffixes=("_before", "_after")),
-            "cross_table": None if self.label is None else pd.crosstab(clusters, self.label.to_numpy()),
+            "cross_table": None
+            if self.label is None
+            else pd.crosstab(clusters, self.label.to_numpy()),
             "changed": changed[clusters != self.clusters],
         }

@@ -5,10 +5,24 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 _KEYS = ["protocol", "rate", "classifier"]
-_COLUMNS = [*_KEYS, "method", "metric", "n", "continuous", "discretized", "difference", "lower", "upper", "t", "p_value"]
+_COLUMNS = [
+    *_KEYS,
+    "method",
+    "metric",
+    "n",
+    "continuous",
+    "discretized",
+    "difference",
+    "lower",
+    "upper",
+    "t",
+    "p_value",
+]
 
 
-def paired_test(differences: np.ndarray, overlap: float = 0.0, level: float = 0.95) -> dict[str, float]:
+def paired_test(
+    differences: np.ndarray, overlap: float = 0.0, level: float = 0.95
+) -> dict[str, float]:
     """`overlap` is hold-out over training size: Nadeau and Bengio's correction for shared folds."""
     n, mean = len(differences), float(np.mean(differences))
     if np.ptp(differences) < 1e-12:
@@ -18,7 +32,13 @@ def paired_test(differences: np.ndarray, overlap: float = 0.0, level: float = 0.
         return {"difference": mean, "lower": mean, "upper": mean, "t": t, "p_value": p}
     se = np.sqrt(np.var(differences, ddof=1) * (1 / n + overlap))
     reach, t = stdtrit(n - 1, (1 + level) / 2) * se, mean / se
-    return {"difference": mean, "lower": mean - reach, "upper": mean + reach, "t": t, "p_value": 2 * stdtr(n - 1, -abs(t))}
+    return {
+        "difference": mean,
+        "lower": mean - reach,
+        "upper": mean + reach,
+        "t": t,
+        "p_value": 2 * stdtr(n - 1, -abs(t)),
+    }
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -41,4 +61,6 @@ def compare(scores: pd.DataFrame, alpha: float) -> pd.DataFrame:
     tests = pd.DataFrame(rows, columns=_COLUMNS)
     tests["p_holm"] = holm(tests.p_value.to_numpy(float))
     verdict = np.where(tests.difference < 0, "discretized is worse", "discretized is better")
-    return tests.assign(conclusion=np.where(tests.p_holm < alpha, verdict, "no difference was shown"))
+    return tests.assign(
+        conclusion=np.where(tests.p_holm < alpha, verdict, "no difference was shown")
+    )

@@ -160,7 +160,9 @@ def _sweep(cell: CellBuffers, block: Block, row: int) -> int:
                 scaled = load_narrow(column, a * NARROW) * inverse
                 for b in range(a + 1):
                     at = (a * m + b) * width + lane
-                    store(swept, at, load_narrow(swept, at) + scaled * load_narrow(column, b * NARROW))
+                    store(
+                        swept, at, load_narrow(swept, at) + scaled * load_narrow(column, b * NARROW)
+                    )
             for a in range(m):
                 at = (max(a, c) * m + min(a, c)) * width + lane
                 store(swept, at, load_narrow(column, a * NARROW) * inverse)
@@ -201,7 +203,10 @@ def _condition(cell: CellBuffers, block: Block, row: int) -> None:
                     precision = s.precision + int(work[a]) * p * width + k
                     product = narrow(0.0)
                     for j in range(p):  # missing deviations are still zero
-                        product -= load_narrow(deviations, j * BLOCK + i) * cell.derived[precision + j * width]
+                        product -= (
+                            load_narrow(deviations, j * BLOCK + i)
+                            * cell.derived[precision + j * width]
+                        )
                     store(pull, a * NARROW, product)
                 for a in range(m):
                     mean = narrow(0.0)
@@ -209,7 +214,13 @@ def _condition(cell: CellBuffers, block: Block, row: int) -> None:
                         entry = swept[(max(a, b) * m + min(a, b)) * width + k]
                         mean += load_narrow(pull, b * NARROW) * entry
                     _put(deviations, int(work[a]) * BLOCK + i, keys, key, mean)
-                _put(scratch, s.shares + component * BLOCK + i, keys, key, narrow(swept[m * m * width + k]))
+                _put(
+                    scratch,
+                    s.shares + component * BLOCK + i,
+                    keys,
+                    key,
+                    narrow(swept[m * m * width + k]),
+                )
             for a in range(m if block.detailed else 0):
                 at = s.variances + (k * p + int(work[a])) * BLOCK + i
                 _put(scratch, at, keys, key, narrow(swept[(a * m + a) * width + k]))
@@ -377,7 +388,10 @@ def update(cell: CellBuffers, block: Block) -> int:
     if s.shared_covariance:
         pool_over_clusters(stats, n_clusters, per_cluster, q * q)
     for k in range(n_clusters):
-        scatter, covariance = view(stats, k * per_cluster, q * q), _covariance(cell, s, n_clusters, k)
+        scatter, covariance = (
+            view(stats, k * per_cluster, q * q),
+            _covariance(cell, s, n_clusters, k),
+        )
         if scatter[p * q + p] > NO_WEIGHT:
             for a in range(p):
                 for b in range(a + 1):

@@ -34,7 +34,9 @@ def read_delimited(
     try:
         text = path.read_text(encoding or "utf-8").removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        raise DataError(f"{str(path)!r} is not {encoding or 'UTF-8'} text ({error}). {advice}") from None
+        raise DataError(
+            f"{str(path)!r} is not {encoding or 'UTF-8'} text ({error}). {advice}"
+        ) from None
     start = text[:_HEAD_CHARACTERS]
     if "\0" in start:
         raise DataError(f"{str(path)!r} holds null bytes, so it is not plain text. {advice}")
@@ -68,7 +70,12 @@ def _grid(content: bytes, sep: str, width: int, lines_above: int) -> pd.DataFram
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
             pyarrow.csv.ReadOptions(column_names=columns, use_threads=False, block_size=2**24),
-            pyarrow.csv.ParseOptions(sep, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=judge),
+            pyarrow.csv.ParseOptions(
+                delimiter=sep,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=judge,
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.large_string())),
         )
     except pa.ArrowInvalid as error:
@@ -81,27 +88,40 @@ def _grid(content: bytes, sep: str, width: int, lines_above: int) -> pd.DataFram
         ) from None
     grid = pd.DataFrame({name: own.str.strip() for name, own in table.to_pandas().items()})
     # An open quote in the last column takes in the rest of the file without any error.
-    if content.count(b'"') % 2 and len(grid) and grid.iloc[-1, -1].count(sep) >= width - 1 and "\n" in grid.iloc[-1, -1]:
+    if (
+        content.count(b'"') % 2
+        and len(grid)
+        and grid.iloc[-1, -1].count(sep) >= width - 1
+        and "\n" in grid.iloc[-1, -1]
+    ):
         raise DataError(f"Row {len(grid) + lines_above} opens a quote that is never closed.")
     return grid
 
 
-def read_spreadsheet(path: Path, sheet: str | None, header_row: int | None, cleaner: Cleaner) -> pd.DataFrame:
+def read_spreadsheet(
+    path: Path, sheet: str | None, header_row: int | None, cleaner: Cleaner
+) -> pd.DataFrame:
     from python_calamine import CalamineWorkbook
 
     with _as_format(path, "a spreadsheet"), CalamineWorkbook.from_path(path) as book:
         if sheet is None:
             used = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
             if len(used) > 1:
-                raise DataError(f"The workbook has the sheets {quoted(used)}. Choose one with --sheet.")
+                raise DataError(
+                    f"The workbook has the sheets {quoted(used)}. Choose one with --sheet."
+                )
             sheet = (used or book.sheet_names)[0]
         elif sheet not in book.sheet_names:
-            raise DataError(f"There is no sheet {sheet!r}. The sheets are {quoted(book.sheet_names)}.")
+            raise DataError(
+                f"There is no sheet {sheet!r}. The sheets are {quoted(book.sheet_names)}."
+            )
         cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
     rows = [[level_text(cell).strip() for cell in row] for row in cells]
     names, first = layout.locate(rows[: layout.HEAD_ROWS], header_row, cleaner.notes)
     cleaner.point_is_decimal = True
-    return layout.trimmed(pd.DataFrame(rows[first:], columns=range(len(names)), dtype="str"), names, first)
+    return layout.trimmed(
+        pd.DataFrame(rows[first:], columns=range(len(names)), dtype="str"), names, first
+    )
 
 
 def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
@@ -120,7 +140,9 @@ def read_labelled(path: Path, encoding: str | None, cleaner: Cleaner) -> pd.Data
 
     stata = path.suffix.lower() == ".dta"
     with _as_format(path, "Stata" if stata else "SPSS"):
-        frame, meta = (pyreadstat.read_dta if stata else pyreadstat.read_sav)(path, encoding=encoding)
+        frame, meta = (pyreadstat.read_dta if stata else pyreadstat.read_sav)(
+            path, encoding=encoding
+        )
     for name, labels in meta.variable_value_labels.items():
         if cleaner.role(name) != "continuous":
             frame[name] = _labelled(cleaner.without_codes(frame[name].infer_objects()), labels)
@@ -130,7 +152,11 @@ def read_labelled(path: Path, encoding: str | None, cleaner: Cleaner) -> pd.Data
 def _labelled(series: pd.Series, labels: dict[Any, str]) -> pd.Series:
     values = sorted(series.dropna().unique())
     bare = [value for value in values if value not in labels]
-    if series.dtype.kind not in "iuf" or len(values) <= MOST_CATEGORY_VALUES or 2 * len(bare) < len(values):
+    if (
+        series.dtype.kind not in "iuf"
+        or len(values) <= MOST_CATEGORY_VALUES
+        or 2 * len(bare) < len(values)
+    ):
         texts = {value: labels.get(value, level_text(value)).strip() for value in values}
         return series.map(texts).astype(pd.CategoricalDtype(list(dict.fromkeys(texts.values()))))
     # A measurement. Its labels mark the ends of a scale, or else codes that are not values.

@@ -10,6 +10,7 @@ import pandas as pd
 
 from multimix.data import limits
 from multimix.data.errors import DataError
+from multimix.data.writing import FORMULA
 
 Rows = list[list[str]]
 HEAD_ROWS = 200
@@ -26,7 +27,9 @@ def head(text: str, sep: str) -> tuple[Rows, list[int]]:
             rows.append([cell.strip() for cell in row])
             starts.append(stream.tell())
     except csv.Error as error:
-        raise DataError(f"Line {len(rows) + 1} cannot be read: {error}. Is a quote left open?") from None
+        raise DataError(
+            f"Line {len(rows) + 1} cannot be read: {error}. Is a quote left open?"
+        ) from None
     return rows, starts
 
 
@@ -62,7 +65,11 @@ def find_header(rows: Rows) -> int:
     width = max(_filled(rows[at]) for at in candidates)
     usual = sorted(_numbers(rows[at]) for at in candidates)[len(candidates) // 2]
     # Where the table has numbers, the header comes before the first row that is rich in them.
-    data = (at for at in candidates if usual and 2 * _numbers(rows[at]) > usual and 2 * _filled(rows[at]) > width)
+    data = (
+        at
+        for at in candidates
+        if usual and 2 * _numbers(rows[at]) > usual and 2 * _filled(rows[at]) > width
+    )
     first_data = next(data, len(rows))
     above = [at for at in candidates if at < first_data]
     fullest = max((_filled(rows[at]) for at in above), default=0)
@@ -86,7 +93,10 @@ def locate(rows: Rows, header_row: int | None, notes: list[str]) -> tuple[list[s
             raise DataError(f"--header-row must lie between 0 and {len(rows)}.")
         if skipped := sum(any(row) for row in rows[:at]):
             notes.append(f"The header is in row {at + 1}; {skipped} line(s) above it were skipped.")
-        names, first = [" ".join(name.split()) for name in rows[at]], at + 1
+        names, first = (
+            [re.sub(f"^'(?={FORMULA})", "", " ".join(name.split())) for name in rows[at]],
+            at + 1,
+        )
     limits.within(limits.MAX_COLUMNS, _filled(names), "columns")
     return names, first
 

@@ -60,5 +60,7 @@ def _numbers_aside(name: str, values: np.ndarray, n_distinct: int) -> str | None
         return "date"
     unique = n_distinct == len(values)
     numbering = unique and np.ptp(values) < (1.5 if len(values) >= 30 else 1) * len(values)
-    named = ID_NAME.fullmatch(name) or (n_distinct > 0.9 * len(values) and _NUMBERING_NAME.fullmatch(name))
+    named = ID_NAME.fullmatch(name) or (
+        n_distinct > 0.9 * len(values) and _NUMBERING_NAME.fullmatch(name)
+    )
     return "identifier" if numbering or named else None

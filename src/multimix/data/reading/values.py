@@ -20,7 +20,8 @@ _GAPS = " '\u2019\u00a0\u202f"
 _UNIT = r"^[$€£¥]\s*|\s*[%$€£¥]$"
 _WITH_UNIT = r"^[<>≤≥~]?\s*[+-]?\d[\d.,]*\s*[^\d\s\-/:.,]{0,8}$"
 ID_NAME = re.compile(
-    r"(.*[\W_])?(id|identifier|uuid|mrn|zip|postcode)|.*[a-z](?-i:(?<=[a-z])I[Dd])|id[\W_].*", re.IGNORECASE
+    r"(.*[\W_])?(id|identifier|uuid|mrn|zip|postcode)|.*[a-z](?-i:(?<=[a-z])I[Dd])|id[\W_].*",
+    re.IGNORECASE,
 )
 
 
@@ -49,7 +50,9 @@ class Cleaner:
         self.point_may_group = False  # in a file with semicolons, 1.234 may be a whole number
         self.point_is_decimal = False
         self._codes = [fold(level_text(code)) for code in missing]
-        numeric_codes = pd.to_numeric(pd.Series(self._codes, dtype=object).str.replace(",", "."), errors="coerce")
+        numeric_codes = pd.to_numeric(
+            pd.Series(self._codes, dtype=object).str.replace(",", "."), errors="coerce"
+        )
         self._numeric_codes = numeric_codes.dropna().tolist()
         roles = {"categorical": categorical, "continuous": continuous, "text": text}
         self._roles = {fold(name): role for role, names in roles.items() for name in names}
@@ -71,12 +74,24 @@ class Cleaner:
             elif self.role(name) == "text":
                 columns[name] = series
             elif isinstance(series.dtype, pd.CategoricalDtype):
-                spellings = self._levels(name, pl.Series([str(c) for c in series.cat.categories], dtype=pl.String))
-                levels = spellings.to_list() if pd.api.types.is_string_dtype(series.cat.categories) else series.cat.categories
+                spellings = self._levels(
+                    name, pl.Series([str(c) for c in series.cat.categories], dtype=pl.String)
+                )
+                levels = (
+                    spellings.to_list()
+                    if pd.api.types.is_string_dtype(series.cat.categories)
+                    else series.cat.categories
+                )
                 kept = pd.CategoricalDtype(pd.Series(levels).dropna().unique())
-                columns[name] = self.without_codes(series.map(dict(zip(series.cat.categories, levels, strict=True))).astype(kept))
+                columns[name] = self.without_codes(
+                    series.map(dict(zip(series.cat.categories, levels, strict=True))).astype(kept)
+                )
             else:
-                columns[name] = self.without_codes(series.astype(float) if pd.api.types.infer_dtype(series) == "decimal" else series)
+                columns[name] = self.without_codes(
+                    series.astype(float)
+                    if pd.api.types.infer_dtype(series) == "decimal"
+                    else series
+                )
         for name, own in texts.items():
             if self.role(name) != "text":
                 self._marks_seen |= _evident_marks(own.head(2000))
@@ -103,13 +118,25 @@ class Cleaner:
     def _numbers(self, name: str, cells: pl.Series, role: str) -> np.ndarray | None:
         """The column as numbers, or None if it is a column of words or of codes."""
         distinct_head = cells.head(2000).unique()
-        if role != "continuous" and not distinct_head.str.contains(r"\d").any() and not cells.str.contains(r"\d").any():
+        if (
+            role != "continuous"
+            and not distinct_head.str.contains(r"\d").any()
+            and not cells.str.contains(r"\d").any()
+        ):
             return None if not self._is_missing(cells).all() else np.full(len(cells), np.nan)
-        if role != "continuous" and cells.str.contains(r"^(0\d+|\d{16,})$").any() and not cells.str.contains(r"\d[.,]").any():
+        if (
+            role != "continuous"
+            and cells.str.contains(r"^(0\d+|\d{16,})$").any()
+            and not cells.str.contains(r"\d[.,]").any()
+        ):
             return None  # a number would lose its leading zeros or its last digits
         numbers = cells.cast(pl.Float64, strict=False)
         rest = cells.filter(numbers.is_null())
-        plain = self._is_missing(rest).all() and self.decimal != "," and not (self.point_may_group and self.decimal is None)
+        plain = (
+            self._is_missing(rest).all()
+            and self.decimal != ","
+            and not (self.point_may_group and self.decimal is None)
+        )
         if plain:
             return numbers.to_numpy()
         absent = self._is_missing(cells)
@@ -118,7 +145,9 @@ class Cleaner:
             written = written.str.replace(_UNIT, "")
         mark = self._decimal_mark(name, written)
         valid = written.str.contains(_number_pattern(mark)).fill_null(False)
-        digits = written.set(~valid, None).str.replace_all(f"[{_GAPS}{',' if mark == '.' else '.'}]", "")
+        digits = written.set(~valid, None).str.replace_all(
+            f"[{_GAPS}{',' if mark == '.' else '.'}]", ""
+        )
         numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64)
         stray, n_values = ~valid & ~absent, numbers.drop_nulls().n_unique()
         many = n_values > MOST_CATEGORY_VALUES
@@ -130,7 +159,9 @@ class Cleaner:
         n_numeric = n_values + int(words.str.contains(_WITH_UNIT).sum())
         measured = n_numeric > MOST_CATEGORY_VALUES and 2 * n_numeric >= n_values + len(words)
         fractional = bool((numbers % 1 != 0).any()) and valid.sum() > 4 * stray.sum()
-        if role == "continuous" or (role == "auto" and (measured or fractional) and not ID_NAME.fullmatch(name)):
+        if role == "continuous" or (
+            role == "auto" and (measured or fractional) and not ID_NAME.fullmatch(name)
+        ):
             at = stray.arg_true()[0]
             raise DataError(
                 f"Column {name!r} holds numbers, but row {self._rows[at]} holds {cells[at]!r} "

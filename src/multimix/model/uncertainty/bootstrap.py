@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from multimix.data.seeds import stream
 from multimix.data.table import Table
 from multimix.model import fitting
 from multimix.model.matching import best_order
@@ -39,12 +40,15 @@ def over_resamples(
 ) -> list[Result]:
     """`use(refitted mixture, resample, rng)` for each replicate whose refit is usable."""
     table, mixture, effort = model.training_table(), model.mixture_, model.effort()
-    engine, alone = mixture.engine, replace(effort, threads=1, n_init=n_init, tol=effort.tol or 1e-8)
+    engine, alone = (
+        mixture.engine,
+        replace(effort, threads=1, n_init=n_init, tol=effort.tol or 1e-8),
+    )
     probe = table.sample(_MATCHING_ROWS, np.random.default_rng(0))
     reference = mixture.posterior(probe)
 
     def replicate(number: int) -> list[Result]:
-        rng = np.random.default_rng([seed, number])
+        rng = stream(seed, "resample", number)
         resample = _resampled(table, model.weight_kind == "sampling", rng)
         fit = fitting.best_of(engine, resample, mixture.params, int(rng.integers(2**31)), alone)
         if fit.health > fitting.ON_FLOOR:
@@ -56,8 +60,12 @@ def over_resamples(
     return [result for own in spread(replicate, replicates, threads) for result in own]
 
 
-def bootstrap_estimates(model: "Multimix", replicates: Sequence[int], seed: int, n_init: int = 0) -> np.ndarray:
+def bootstrap_estimates(
+    model: "Multimix", replicates: Sequence[int], seed: int, n_init: int = 0
+) -> np.ndarray:
     """(replicates, reported rows). A replicate depends on the seed and its own number alone."""
     quantities = Quantities(model.mixture_, model.design_, model.row_weight_)
-    draws = over_resamples(model, lambda m, table, _: quantities.values(m.params, table), replicates, seed, n_init)
+    draws = over_resamples(
+        model, lambda m, table, _: quantities.values(m.params, table), replicates, seed, n_init
+    )
     return np.array(draws).reshape(-1, len(quantities.rows))

@@ -21,7 +21,9 @@ def estimated_seconds(mixture: Mixture, table: Table) -> float:
     count = mixture.n_parameters
     if count > MOST_PARAMETERS:
         return np.inf
-    return count * (mixture.engine.pass_seconds(table) + 3e-5 * len(mixture.cells)) + 2e-10 * count**3
+    return (
+        count * (mixture.engine.pass_seconds(table) + 3e-5 * len(mixture.cells)) + 2e-10 * count**3
+    )
 
 
 def _steps(quantities: Quantities) -> tuple[np.ndarray, np.ndarray]:
@@ -37,7 +39,9 @@ def _row_scores(mixture: Mixture, table: Table, steps: np.ndarray) -> Iterator[n
     """(free parameters, rows) of weighted scores, a slab of rows at a time."""
     for _, slab in mixture.slabs(table):
         center = mixture.row_log_likelihoods(slab)
-        moved = [mixture.engine.row_log_likelihoods(slab, mixture.params + _STEP * s) for s in steps]
+        moved = [
+            mixture.engine.row_log_likelihoods(slab, mixture.params + _STEP * s) for s in steps
+        ]
         yield (np.array(moved) - center) / _STEP * slab.weights[: slab.n_rows]
 
 

@@ -26,7 +26,9 @@ class Quantities:
         on_boundary = []
         sizes = mixture.sizes / row_weight
         floors = [[], *(cell.floored(own) for cell, own in mixture.cell_arrays())]
-        for part, where, floored in zip(mixture.engine.parts, mixture.engine.slots, floors, strict=True):
+        for part, where, floored in zip(
+            mixture.engine.parts, mixture.engine.slots, floors, strict=True
+        ):
             floored_clusters = {k for k, _ in floored}
             for own in part.parameters():
                 slots = tuple(where.start + int(slot) for slot in own.slots)
@@ -50,7 +52,9 @@ class Quantities:
             return []
         clusters, terms = range(self.mixture.n_clusters), ["intercept", *self.design.names]
         weights = [Parameter("weight", k, "", "", ()) for k in clusters]
-        return weights + [Parameter("coefficient", k, t, "", ()) for k in clusters[1:] for t in terms]
+        return weights + [
+            Parameter("coefficient", k, t, "", ()) for k in clusters[1:] for t in terms
+        ]
 
     def _membership_values(self, params: np.ndarray, table: Table | None) -> np.ndarray:
         if self.design is None:
@@ -58,7 +62,9 @@ class Quantities:
         membership, weights = self.mixture.membership, self.mixture.weights
         own = membership.unpack(params)
         if table is not None:
-            weights = membership.priors(own, table) @ table.weights[: table.n_rows] / table.total_weight
+            weights = (
+                membership.priors(own, table) @ table.weights[: table.n_rows] / table.total_weight
+            )
         contrasts = own["coefficient"][1:] - own["coefficient"][0]
         slopes = contrasts[:, 1:] @ self.design.whitening.T
         intercepts = contrasts[:, :1] - slopes @ self.design.center[:, None]
@@ -85,7 +91,9 @@ class Quantities:
                 entries += [(n_free, slot, -1.0) for slot in (slack.slots if slack else ())]
                 n_free += 1
         free, slots, signs = np.array(entries).reshape(-1, 3).T
-        return sparse.csr_array((signs, (free.astype(int), slots.astype(int))), (n_free, len(params)))
+        return sparse.csr_array(
+            (signs, (free.astype(int), slots.astype(int))), (n_free, len(params))
+        )
 
     def jacobian(self, table: Table) -> np.ndarray:
         """(rows, free parameters)."""

@@ -18,10 +18,14 @@ if TYPE_CHECKING:
 def standard_errors(model: "Multimix") -> tuple[np.ndarray, list[str]]:
     """From the information matrix, computed once."""
     if model.errors_ is None:
-        limits.within(information.MOST_PARAMETERS, model.n_parameters_, "parameters for standard errors")
+        limits.within(
+            information.MOST_PARAMETERS, model.n_parameters_, "parameters for standard errors"
+        )
         quantities = Quantities(model.mixture_, model.design_, model.row_weight_)
         sandwich, threads = model.weight_kind == "sampling", model.effort().threads
-        model.errors_ = information.standard_errors(quantities, model.training_table(), sandwich, threads)
+        model.errors_ = information.standard_errors(
+            quantities, model.training_table(), sandwich, threads
+        )
     return model.errors_
 
 
@@ -46,7 +50,10 @@ def _wald(names: np.ndarray, estimate: np.ndarray, half_width: np.ndarray) -> np
 
 
 def summarize(
-    model: "Multimix", level: float = 0.95, draws: np.ndarray | None = None, with_errors: bool = True
+    model: "Multimix",
+    level: float = 0.95,
+    draws: np.ndarray | None = None,
+    with_errors: bool = True,
 ) -> pd.DataFrame:
     """With bootstrap `draws`, errors are their spread and intervals their percentiles."""
     if not 0 < level < 1:

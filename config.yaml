@@ -1,0 +1,70 @@
+# Every parameter of the workflow. docs/config.md describes each key, and
+# workflow/config.schema.yaml is what a run checks this file against.
+version: 1
+seed: 0
+results: results  # each data set gets a folder here
+reproduction: true  # run the replicas of the published protocols, and write results/README.md
+
+# Any key of the sections below can also be set inside one data set, for it alone.
+datasets:
+  children:
+    title: Children
+    generate: {n_per_sex: 1000, seed: 37}  # the tutorial's own rows
+    label: sex
+    replica: children
+    selection:
+      cells: full
+  prostate:
+    title: Prostate cancer trial
+    path: src/multimix/data/bundled/prostate.csv
+    id: patient
+    label: stage
+    drop: [dtime]
+    outcomes: [dead]
+    outcomes_by: rx
+    transforms: {sz: sqrt, ap: log}
+    replica: prostate
+    selection:
+      cells: [[bm, wt, hg], [sbp, dbp]]
+    inference:
+      bootstrap: 500
+      lrt: 199
+      stability: 100
+
+selection:
+  n_components: [1, 2, 3, 4, 5, 6]
+  cells: search  # or independent, full, a list of cells, or a list of such partitions
+  criterion: bic  # or aic, icl, sabic, caic
+  n_init: 40  # starts for each model
+  max_iter: 2000  # passes over the data for one start
+  tol: 1.0e-8  # log-likelihood per row still to gain
+  jobs: 2  # the values of K are shared among this many jobs; results do not depend on it
+
+inference:  # numbers of replicates; 0 turns one off
+  bootstrap: 0  # intervals for the parameters
+  lrt: 0  # the likelihood-ratio test of K against its neighbours
+  stability: 0  # how well each cluster survives resampling
+  imputations: 0  # completed copies of the table, for multiple imputation
+  n_init: 10  # fresh starts in each replicate of lrt and stability
+  jobs: 2  # the replicates are shared among this many jobs; results do not depend on it
+
+missingness:
+  rates: [0.10, 0.15, 0.20, 0.25, 0.30]  # [] turns the study off
+  replicates: 20
+  depends_on: null  # null deletes completely at random; a column's name makes it depend on that
+  max_rows: 5000  # a larger table is sampled for this study
+
+discretize:
+  method: information  # or marginal, univariate, quantile, kmeans
+  total_bins: null  # over all continuous columns; null lets the method choose
+
+validation:
+  protocols: [simulated, observed]  # observed needs a label; [] turns validation off
+  folds: 20  # hold-outs for each protocol and rate
+  methods: [information, marginal, univariate, quantile, kmeans]
+  trees: 100
+  max_rows: 2000  # a larger table is sampled, and simulated tables are this large at most
+  alpha: 0.05
+
+report:
+  formats: [svg]  # of the files in figures/; also pdf and png

@@ -1,0 +1,205 @@
+"""The `multimix` command's arguments. Nothing heavy is imported until they are parsed."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import multimix
+from multimix.cli.failures import reporting_failures
+
+_RUN_EXAMPLES = """\
+examples:
+  multimix run data.csv --out clusters
+  multimix run trial.xlsx --out trial --id patient --label stage --missing -99 --inject
+  multimix run data.csv --out fixed --k 3 --cell sbp,dbp --transform ap=log
+  multimix run --out clusters        (again, after editing clusters/config.yaml)
+
+Open report.html in the output folder. Running again redoes only what changed.
+Options that take COLS take names with commas between them, and can be repeated.
+"""
+
+
+def _counts(text: str) -> list[int]:
+    try:
+        spans = [[int(end) for end in span.split("-")] for span in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 3, 1-8 or 2,4,6") from None
+    return sorted({k for span in spans for k in range(span[0], min(span[-1], 1000) + 1)})
+
+
+def _names(text: str) -> list[str]:
+    r"""A backslash keeps a comma inside a name."""
+    return [name.replace("\0", ",").strip() for name in text.replace("\\,", "\0").split(",")]
+
+
+def _assignment(text: str) -> list[str]:
+    column, equals, value = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form COL=NAME")
+    return [column, value]
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "reading the file (found by itself unless ambiguous)"
+    ).add_argument
+    add(
+        "--missing",
+        action="extend",
+        nargs="+",
+        metavar="CODE",
+        help="more codes for a missing value, such as -99",
+    )
+    add("--sep", help="the field separator, or 'tab'")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", help="if not UTF-8, such as cp1252 or utf-16")
+    add(
+        "--header-row",
+        type=int,
+        metavar="N",
+        help="the row with the column names; 0 if there is none",
+    )
+    add("--sheet", help="the sheet of a workbook")
+
+
+def _add_run(commands: Any) -> None:
+    run = commands.add_parser(
+        "run",
+        help="cluster a table and write a report",
+        description="Choose and fit a model, assign and impute rows, discretize, and write a report.",
+        epilog=_RUN_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add, columns = run.add_argument, {"action": "extend", "type": _names, "metavar": "COLS"}
+    add(
+        "table",
+        nargs="?",
+        type=Path,
+        metavar="TABLE",
+        help="CSV, TSV, Excel, Parquet, SPSS or Stata",
+    )
+    add(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="DIR",
+        help="a new folder, or one that this command made",
+    )
+    add("--cores", type=int, metavar="N", help="default: all")
+    add("--slurm", action="store_true", help="submit the jobs to a Slurm cluster")
+    add("--verbose", action="store_true", help="show Snakemake's log")
+    add = run.add_argument_group("columns").add_argument
+    add("--id", metavar="COL", help="names the rows; kept as written")
+    add("--label", metavar="COL", help="a known class, hidden from the model; adds validation")
+    add("--drop", **columns, help="leave out of the model")
+    add("--categorical", **columns, help="treat as categories")
+    add("--continuous", **columns, help="treat as measurements")
+    add(
+        "--transform",
+        action="append",
+        type=_assignment,
+        metavar="COL=NAME",
+        help="none, sqrt, log or log1p",
+    )
+    add(
+        "--family",
+        action="append",
+        type=_assignment,
+        metavar="COL=NAME",
+        help="such as visits=poisson for counts",
+    )
+    add("--covariates", **columns, help="predict membership")
+    add("--outcomes", **columns, help="compare between clusters")
+    add("--outcomes-by", metavar="COL", help="within each group of this column")
+    add("--weights", metavar="COL", help="row weights; needs --weight-kind")
+    add("--weight-kind", choices=["frequency", "sampling"])
+    add = run.add_argument_group("the model").add_argument
+    add(
+        "-k",
+        "--k",
+        type=_counts,
+        help="numbers of clusters to try, such as 3 or 1-8 (default: 1-6)",
+    )
+    cells = {"choices": ["search", "independent", "full"]}
+    add("--cells", **cells, help="which columns are dependent within a cluster (default: search)")
+    add(
+        "--cell",
+        action="append",
+        type=_names,
+        metavar="COLS",
+        help="one cell, by hand; repeat for more",
+    )
+    add("--criterion", choices=["bic", "aic", "icl", "sabic", "caic"], help="default: bic")
+    add(
+        "--total-bins",
+        type=int,
+        metavar="N",
+        help="bins over all continuous columns (default: chosen)",
+    )
+    add("--seed", type=int, help="default: 0")
+    add = run.add_argument_group("further studies").add_argument
+    add(
+        "--inject",
+        action="store_true",
+        default=None,
+        help="delete 10%% to 30%% of values, and measure the cost",
+    )
+    add("--bootstrap", type=int, metavar="N", help="replicates for bootstrap intervals")
+    add("--lrt", type=int, metavar="N", help="replicates for the likelihood-ratio test of K")
+    add("--stability", type=int, metavar="N", help="resamples for the clusters' stability")
+    add("--imputations", type=int, metavar="N", help="completed copies, for multiple imputation")
+    _add_reading(run)
+    run.epilog += "Arguments after -- go to Snakemake.\n"
+
+
+def _add_predict(commands: Any) -> None:
+    about = "assign new rows to a saved model's clusters"
+    predict = commands.add_parser(
+        "predict", help=about, description=f"{about.capitalize()}. Columns are matched by name."
+    )
+    add = predict.add_argument
+    add("model", type=Path, metavar="MODEL", help="a model.json")
+    add("table", type=Path, metavar="TABLE")
+    add("--out", type=Path, metavar="FILE", help="a CSV file to write (default: standard output)")
+    add(
+        "--id",
+        metavar="COL",
+        help="keep only this column (default: all that the model does not use)",
+    )
+    add(
+        "--impute",
+        action="store_true",
+        help="add the modelled columns, with missing values filled in",
+    )
+    add(
+        "--discretize",
+        action="store_true",
+        help="add the modelled columns, with continuous ones as codes",
+    )
+    _add_reading(predict)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="multimix",
+        description="Cluster a table with numbers, categories and missing values.",
+        epilog="Start with: multimix run data.csv --out clusters",
+    )
+    parser.add_argument("--version", action="version", version=f"multimix {multimix.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    _add_run(commands)
+    _add_predict(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    cut = words.index("--") if "--" in words else len(words)
+    args = build_parser().parse_args(
+        words[:cut], argparse.Namespace(for_snakemake=words[cut + 1 :])
+    )
+    with reporting_failures():
+        import_module(f"multimix.cli.{args.command}").execute(args)

@@ -1,0 +1,27 @@
+"""The row-by-row tables that `run` and `predict` write."""
+
+import numpy as np
+import pandas as pd
+
+
+def with_columns(frame: pd.DataFrame, changed: pd.DataFrame) -> pd.DataFrame:
+    """Every input column in its place, with the modelled ones replaced."""
+    return pd.DataFrame({name: changed.get(name, own) for name, own in frame.items()}, copy=False)
+
+
+def beside(added: pd.DataFrame, kept: pd.DataFrame, added_first: bool = False) -> pd.DataFrame:
+    """New columns beside the user's. On a clash of names, the user's is marked, not lost."""
+    names = {*added.columns, *kept.columns}
+    for name in [own for own in kept.columns if own in added.columns]:
+        marked = f"{name} (input)"
+        while marked in names:
+            marked += "*"
+        kept = kept.rename(columns={name: marked})
+    return pd.concat([added, kept] if added_first else [kept, added], axis=1)
+
+
+def assignments(kept: pd.DataFrame, probabilities: np.ndarray) -> pd.DataFrame:
+    names = [f"probability_{k}" for k in range(probabilities.shape[1])]
+    added = pd.DataFrame(probabilities.round(10), columns=names, index=kept.index)
+    added.insert(0, "cluster", probabilities.argmax(axis=1))
+    return beside(added, kept)

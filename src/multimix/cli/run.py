@@ -1,0 +1,119 @@
+"""`multimix run`: the project's own workflow on one table, in a folder of its own."""
+
+import json
+import re
+import subprocess
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from multimix.cli import failures
+from multimix.cli.config import project_folder
+from multimix.cli.folder import Folder
+from multimix.cli.plan import OPTIONAL, Plan
+from multimix.cli.terminal import Terminal
+from multimix.data.errors import DataError
+
+_PROGRESS = re.compile(r"(\d+) of (\d+) steps \(")
+_RULE = re.compile(r"(?:local)?rule (\w+):")
+
+
+def _command(args: Namespace) -> list[str]:
+    project = project_folder()
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "snakemake",
+        "--snakefile",
+        str(project / "Snakefile"),
+        "--nocolor",
+    ]
+    command += ["--workflow-profile", str(project / "workflow/profiles/default")]
+    if args.slurm:
+        command += ["--profile", str(project / "workflow/profiles/slurm")]
+    if args.cores or not args.slurm:
+        command += ["--cores", str(args.cores or "all")]
+    return command + args.for_snakemake
+
+
+@contextmanager
+def _holding(folder: Path) -> Iterator[None]:
+    try:
+        with FileLock(folder / "work/command.lock", timeout=0):
+            yield
+    except Timeout:
+        raise DataError(f"Another run is using {str(folder)!r}. Wait for it to end.") from None
+
+
+def _follow(args: Namespace, plan: Plan, terminal: Terminal) -> None:
+    """Run Snakemake, keep its log, and pass on what the user needs from it."""
+    work, lines, unshown = args.out / "work", [], list(plan.datasets)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+
+    def show_columns() -> None:
+        for name in [own for own in unshown if (work / own / "columns.json").exists()]:
+            terminal.columns(json.loads((work / name / "columns.json").read_bytes()))
+            unshown.remove(name)
+
+    with (
+        (work / "snakemake.log").open("w", encoding="utf-8") as log,
+        subprocess.Popen(
+            _command(args), cwd=args.out, encoding="utf-8", errors="replace", **pipes
+        ) as process,  # type: ignore[call-overload]
+        terminal.progress() as advance,
+    ):
+        for line in process.stdout:
+            log.write(line)
+            log.flush()
+            lines.append(line.rstrip())
+            if args.verbose or (
+                line.startswith("multimix: compiling") and lines.count(lines[-1]) == 1
+            ):
+                terminal.say(lines[-1])
+            if rule := _RULE.match(line):
+                advance(description=rule[1].partition("_")[0])
+            elif done := _PROGRESS.match(line):
+                show_columns()
+                advance(completed=int(done[1]), total=int(done[2]))
+    if process.returncode:
+        raise DataError(_cause(lines, work / "snakemake.log"))
+    show_columns()
+
+
+def _cause(lines: list[str], log: Path) -> str:
+    if own := [
+        line.removeprefix(failures.PREFIX) for line in lines if line.startswith(failures.PREFIX)
+    ]:
+        return own[0]
+    tail = "\n".join(line[:200] for line in lines[-12:])
+    return f"The workflow failed. Its log is {log}, and ends:\n{tail}"
+
+
+def execute(args: Namespace) -> None:
+    if args.cores is not None and args.cores < 1:
+        raise DataError("--cores must be at least 1.")
+    folder, terminal = Folder(args), Terminal()
+    folder.updated_config()  # refuse bad flags before anything is made
+    folder.claim()
+    with _holding(args.out):
+        config = folder.updated_config()
+        with chdir(args.out):
+            plan = Plan(config)
+        folder.save(config)
+        _follow(args, plan, terminal)
+        for name, entry in plan.datasets.items():
+            results, choice = (
+                args.out / plan.folder_of(name),
+                args.out / "work" / name / "choice.json",
+            )
+            if not (results / "report.html").exists():  # a dry run
+                continue
+            for stale in (results / file for file in OPTIONAL if file not in plan.results_of(name)):
+                if stale.resolve() != (args.out / (entry["path"] or "")).resolve():
+                    stale.unlink(missing_ok=True)
+            terminal.choice(json.loads(choice.read_bytes()), results / "report.html")

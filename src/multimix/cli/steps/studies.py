@@ -1,0 +1,35 @@
+"""What the missingness study and the validation both start from."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+from sklearn.base import clone
+
+from multimix.cli.steps import Job, load
+from multimix.data.dataset import spelled_as_in
+from multimix.model.estimator import Multimix
+
+
+class Study(NamedTuple):
+    X: pd.DataFrame
+    label: pd.Series | None
+    identifiers: pd.Series
+    model: Multimix
+    template: Multimix  # unfitted, with the chosen model's settings
+    depends_on: str | None
+
+    @staticmethod
+    def of(job: Job) -> "Study":
+        dataset, selection = map(load, job.inputs)
+        rows = dataset.study_rows(job.settings["max_rows"], job.settings["seed"])
+
+        def sampled(whole: Any) -> Any:
+            return None if whole is None else whole.iloc[rows].reset_index(drop=True)
+
+        driver = job.settings["depends_on"]
+        return Study(
+            *map(sampled, (dataset.X, dataset.label, dataset.identifiers)),  # type: ignore[call-arg]
+            model=selection.best_,
+            template=clone(selection.best_).set_params(weight_kind="frequency"),
+            depends_on=None if driver is None else spelled_as_in(dataset.X, [driver])[0],
+        )

@@ -1,0 +1,30 @@
+"""Figures for a fitted model, and the report that holds them.
+
+Each `plot_` function returns a Matplotlib figure that shows itself in a notebook.
+"""
+
+from multimix.report.data_plots import plot_densities, plot_missingness, plot_pairs, plot_scatter_3d
+from multimix.report.fit_plots import plot_criteria, plot_margins, plot_residuals, plot_search_path
+from multimix.report.model_plots import (
+    plot_bins,
+    plot_graph,
+    plot_outcomes,
+    plot_profiles,
+    plot_separation,
+)
+
+__all__ = [
+    "plot_bins",
+    "plot_criteria",
+    "plot_densities",
+    "plot_graph",
+    "plot_margins",
+    "plot_missingness",
+    "plot_outcomes",
+    "plot_pairs",
+    "plot_profiles",
+    "plot_residuals",
+    "plot_scatter_3d",
+    "plot_search_path",
+    "plot_separation",
+]

@@ -1,0 +1,170 @@
+"""Figures of the rows themselves."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.colors import LinearSegmentedColormap
+
+from multimix.data.columns import Numeric
+from multimix.data.table import Table
+from multimix.model.estimator import Multimix
+from multimix.report import style
+from multimix.report.style import Plot, styled
+
+_MOST_POINTS = 2_000
+_MAP_ROWS = 400
+
+
+def _points(model: Multimix) -> tuple[Table, np.ndarray]:
+    table = model.training_table().sample(_MOST_POINTS, np.random.default_rng(0))
+    return table, model.assigner_.posterior(table).argmax(axis=1)
+
+
+def draw_density(axes: Any, model: Multimix, column: Numeric) -> None:
+    """The observed histogram under each cluster's weighted density."""
+    table = model.training_table().sample(100_000, np.random.default_rng(0))
+    seen = ~table.missing(column)
+    z, weights = table[column][seen], table.weights[: table.n_rows][seen]
+    low, high = np.quantile(z, [0.001, 0.999])
+    distinct = np.unique(z[(z >= low) & (z <= high)])
+    if len(distinct) > 1:
+        # Edges lie between values, or ties would comb the histogram.
+        between = np.concatenate(
+            [
+                [1.5 * distinct[0] - distinct[1] / 2],
+                (distinct[1:] + distinct[:-1]) / 2,
+                [1.5 * distinct[-1] - distinct[-2] / 2],
+            ]
+        )
+        edges = between[
+            np.unique(np.abs(between[:, None] - np.linspace(low, high, 31)).argmin(axis=0))
+        ]
+        edges = np.unique([between[0], *edges[1:-1], between[-1]])
+        heights = np.histogram(z, edges, weights=weights)[0] / weights.sum() / np.diff(edges)
+        axes.stairs(heights, style.position(column, edges), fill=True, color="#e4e4e4")
+    margin = 0.08 * (high - low) or 1.0
+    grid = np.linspace(low - margin, high + margin, 150)
+    densities = np.exp(model.mixture_.marginals[column].log_density(grid)) * model.weights_[:, None]
+    for density, color in zip(densities, style.colors(len(densities)), strict=True):
+        axes.plot(style.position(column, grid), density, color=color)
+    axes.plot(
+        style.position(column, grid),
+        densities.sum(axis=0),
+        color=style.INK,
+        linewidth=0.7,
+        linestyle=":",
+    )
+    axes.set(
+        title=style.short(column.name),
+        yticks=[],
+        xlim=style.position(column, grid[[0, -1]]),
+        ylim=(0, None),
+    )
+    axes.spines.left.set_visible(False)
+    style.label_ticks(axes.xaxis, column)
+
+
+@styled
+def plot_densities(model: Multimix, columns: Sequence[Any] | None = None) -> Plot:
+    """Each continuous column's histogram and the clusters' fitted densities."""
+    shown = style.leading(model, columns, Numeric)
+    figure, panels = style.panels(len(shown), height=1.9)
+    for axes, column in zip(panels, shown, strict=True):
+        draw_density(axes, model, column)
+    style.cluster_legend(figure, model.n_components)
+    return figure
+
+
+@styled
+def plot_pairs(model: Multimix, columns: Sequence[Any] | None = None) -> Plot:
+    """Pairwise densities of the leading continuous columns, over the rows coloured by cluster."""
+    pairs = list(combinations(style.leading(model, columns, Numeric, most=3), 2))
+    (table, clusters), palette = _points(model), np.array(style.colors(model.n_components))
+    figure, panels = style.panels(len(pairs), height=3.0)
+    for axes, pair in zip(panels, pairs, strict=True):
+        x, y = (style.position(column, table[column]) for column in pair)
+        both = ~np.isnan(x + y)
+        axes.scatter(
+            x[both],
+            y[both],
+            s=7,
+            c=palette[clusters[both]],
+            alpha=0.6,
+            linewidths=0,
+            rasterized=True,
+        )
+        if (
+            both.sum() > 20
+            and x[both].std()
+            and y[both].std()
+            and abs(np.corrcoef(x[both], y[both])[0, 1]) < 0.9999
+        ):
+            weights = table.weights[: table.n_rows][both]
+            contours = {
+                "levels": 5,
+                "gridsize": 50,
+                "cut": 1,
+                "linewidths": 0.6,
+                "warn_singular": False,
+            }
+            sns.kdeplot(x=x[both], y=y[both], weights=weights, color=style.INK, ax=axes, **contours)
+        axes.set(xlabel=style.short(pair[0].name), ylabel=style.short(pair[1].name))
+        for axis, column in zip((axes.xaxis, axes.yaxis), pair, strict=True):
+            style.label_ticks(axis, column)
+    style.cluster_legend(figure, model.n_components)
+    return figure
+
+
+@styled
+def plot_scatter_3d(model: Multimix, columns: Sequence[Any] | None = None) -> Plot:
+    """The rows in the three leading continuous columns."""
+    shown, (table, clusters) = style.leading(model, columns, Numeric, most=3), _points(model)
+    figure, (axes,) = style.panels(1, height=4.6, subplot_kw={"projection": "3d"})
+    points = np.array([style.position(column, table[column]) for column in shown])
+    whole = ~np.isnan(points).any(axis=0)
+    palette = np.array(style.colors(model.n_components))
+    axes.scatter(*points[:, whole], s=8, c=palette[clusters[whole]], linewidths=0, rasterized=True)
+    for axis, column in zip((axes.xaxis, axes.yaxis, axes.zaxis), shown, strict=True):
+        axis.set_label_text(style.short(column.name))
+        style.label_ticks(axis, column)
+    axes.set_box_aspect(None, zoom=0.88)
+    style.cluster_legend(figure, model.n_components)
+    return figure
+
+
+@styled
+def plot_missingness(X: Any) -> Plot:
+    """Where values are missing. In a long table, each stripe is the share over a run of rows."""
+    missing = pd.DataFrame(X).isna()
+    shares = missing.mean()
+    missing = missing[shares.nlargest(40).index] if missing.shape[1] > 40 else missing
+    starts = np.unique(
+        np.linspace(
+            0,
+            len(missing),
+            _MAP_ROWS if len(missing) > 2 * _MAP_ROWS else len(missing),
+            endpoint=False,
+        )
+        .round()
+        .astype(int)
+    )
+    stripes = np.add.reduceat(missing.to_numpy(), starts, dtype=float).T / np.diff(
+        starts, append=len(missing)
+    )
+    figure, (axes,) = style.panels(1, height=0.2 * missing.shape[1] + 0.6)
+    figure.set_figwidth(style.WIDTH)
+    shade = LinearSegmentedColormap.from_list("missing", ["#f2f2f2", style.INK])
+    extent = (0.5, len(missing) + 0.5, missing.shape[1] - 0.5, -0.5)
+    axes.imshow(
+        stripes, cmap=shade, vmin=0, vmax=1, aspect="auto", interpolation="none", extent=extent
+    )
+    axes.set_yticks(
+        range(missing.shape[1]), [f"{style.short(name)} ({shares[name]:.0%})" for name in missing]
+    )
+    axes.set_xlabel("row")
+    axes.ticklabel_format(axis="x", style="plain")
+    return figure

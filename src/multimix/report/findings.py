@@ -1,0 +1,63 @@
+"""Everything that a report states, gathered from the workflow's steps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from multimix.data.dataset import Dataset
+from multimix.discretize.transformer import MixtureDiscretizer
+from multimix.model.estimator import Multimix
+from multimix.selection.select import Selection
+
+
+@dataclass
+class Findings:
+    title: str
+    seed: int
+    dataset: Dataset
+    selection: Selection
+    inference: dict[str, Any]
+    discretizer: MixtureDiscretizer
+    outcomes: pd.DataFrame | None = None
+    missingness: pd.DataFrame | None = None
+    depends_on: str | None = None
+    detail: dict[str, Any] | None = None
+    validation: dict[str, Any] | None = None
+    replica: str | None = None
+    reproduction: pd.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        self.discretizer.model_ = self.model  # the same model, with its training rows
+
+    @property
+    def model(self) -> Multimix:
+        return self.selection.best_
+
+    @property
+    def searched(self) -> bool:
+        return bool((self.selection.table_.step != "given").any())
+
+    @property
+    def validated(self) -> bool:
+        return self.validation is not None and not self.validation["tests"].empty
+
+    @cached_property
+    def chosen(self) -> pd.Series:
+        return self.selection.table_[self.selection.table_.chosen].iloc[0]
+
+    @cached_property
+    def assigned(self) -> pd.DataFrame:
+        """Each row's `cluster` and its probability, `certainty`."""
+        probabilities = self.model.predict_proba(self.dataset.X, covariates=self.dataset.covariates)
+        return pd.DataFrame(
+            {"cluster": probabilities.argmax(axis=1), "certainty": probabilities.max(axis=1)}
+        )
+
+    @cached_property
+    def marginal_rule(self) -> MixtureDiscretizer | None:
+        """The tutorial's rule, shown beside the default in the published studies."""
+        if self.replica is None or self.discretizer.method == "marginal":
+            return None
+        return MixtureDiscretizer("marginal", model=self.model).fit(self.dataset.X)

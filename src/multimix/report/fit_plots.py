@@ -1,0 +1,135 @@
+"""Figures of how the model was chosen, and how well it fits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from multimix.report import style
+from multimix.report.style import Plot, styled
+from multimix.selection.select import Selection
+
+_MOST_HEAT_COLUMNS = 30
+
+
+def finalists(selection: Selection) -> pd.DataFrame:
+    """The best model for each K."""
+    table = selection.table_[selection.table_.finalist].sort_values(
+        selection.criterion, kind="stable"
+    )
+    return table.drop_duplicates("n_components").sort_values("n_components")
+
+
+@styled
+def plot_criteria(selection: Selection) -> Plot:
+    """AIC, BIC and ICL against K, each relative to its own best."""
+    best = finalists(selection)
+    names = list(dict.fromkeys([selection.criterion, "bic", "aic", "icl"]))
+    figure, (axes,) = style.panels(1, height=2.8)
+    for name, color in zip(names, style.colors(len(names)), strict=True):
+        width = 2.2 if name == selection.criterion else 1.0
+        axes.plot(
+            best.n_components,
+            best[name] - best[name].min(),
+            "o-",
+            color=color,
+            label=name.upper(),
+            linewidth=width,
+            markersize=4,
+        )
+    axes.axvline(selection.best_.n_components, color=style.FAINT, zorder=0)
+    axes.set(
+        xticks=best.n_components,
+        xlabel="number of clusters",
+        ylabel="above the best (lower is better)",
+    )
+    _compress(axes)
+    axes.legend()
+    return figure
+
+
+def _compress(axes: Any) -> None:
+    """Linear near the best and logarithmic far from it, so that close calls stay visible."""
+    axes.set_yscale("symlog", linthresh=10)
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.set_ylim(bottom=-1)
+
+
+@styled
+def plot_search_path(selection: Selection) -> Plot:
+    """Every model tried while exploring, and the best so far for each K."""
+    table = selection.table_.dropna(subset=selection.criterion)
+    table = table[table.rows == table.rows.min()]
+    gap = table[selection.criterion] - table[selection.criterion].min()
+    counts = sorted(table.n_components.unique())
+    palette = dict(zip(counts, style.colors(len(counts)), strict=True))
+    figure, (axes,) = style.panels(1, height=3.0)
+    for count, own in gap.groupby(table.n_components):
+        order = np.arange(1, len(own) + 1)
+        axes.plot(order, own, ".", color=palette[count], alpha=0.35, markersize=4)
+        axes.step(order, own.cummin(), where="post", color=palette[count])
+    axes.set(
+        xlabel="models tried with this K", ylabel=f"{selection.criterion.upper()} above the best"
+    )
+    _compress(axes)
+    style.legend(figure, {f"K = {count}": color for count, color in palette.items()})
+    return figure
+
+
+@styled
+def plot_residuals(residuals: pd.DataFrame) -> Plot:
+    """`bivariate_residuals` as a heat map. A dot marks a pair that shares a cell."""
+    names = list(dict.fromkeys(residuals[["column_1", "column_2"]].to_numpy().ravel()))[
+        :_MOST_HEAT_COLUMNS
+    ]
+    place = {name: at for at, name in enumerate(names)}
+    figure, (axes,) = style.panels(1, height=min(6.5, 0.27 * len(names) + 1.6))
+    heat = np.full((len(names), len(names)), np.nan)
+    for pair in residuals[
+        residuals.column_1.isin(names) & residuals.column_2.isin(names)
+    ].itertuples():
+        column, row = sorted((place[pair.column_1], place[pair.column_2]))
+        heat[row, column] = pair.residual
+        if pair.same_cell or (pair.residual >= 4 and len(names) <= 20):
+            text = "•" if pair.same_cell else f"{pair.residual:.0f}"
+            axes.text(
+                column,
+                row - 1,
+                text,
+                ha="center",
+                va="center",
+                fontsize=7,
+                color="white" if pair.residual > 7 else style.INK,
+            )
+    image = axes.imshow(heat[1:, :-1], cmap="OrRd", vmin=0, vmax=10, interpolation="none")
+    labels = [style.short(name, 20) for name in names]
+    axes.set_xticks(
+        range(len(names) - 1), labels[:-1], rotation=45, ha="right", rotation_mode="anchor"
+    )
+    axes.set_yticks(range(len(names) - 1), labels[1:])
+    figure.colorbar(image, label="bivariate residual", shrink=0.8, extend="max")
+    return figure
+
+
+def margin_misfit(margins: pd.DataFrame) -> pd.Series:
+    """For each column, the share of rows that would have to change bin; worst first."""
+    gaps = (margins.completed - margins.fitted).abs().groupby(margins.column, sort=False).sum() / 2
+    return gaps.round(6).sort_values(ascending=False, kind="stable")
+
+
+@styled
+def plot_margins(margins: pd.DataFrame) -> Plot:
+    """`margins` for the six columns that fit worst."""
+    worst = margin_misfit(margins).head(6)
+    figure, panels = style.panels(len(worst), height=2.1)
+    accent = style.colors(4)[3]
+    for axes, name in zip(panels, worst.index, strict=True):
+        own = margins[margins.column == name].head(10)
+        axes.barh(range(len(own)), 100 * own.completed, color=style.FAINT)
+        axes.plot(100 * own.fitted, range(len(own)), "o", color=accent, markersize=4)
+        axes.set_yticks(range(len(own)), [style.short(label, 18) for label in own.bin])
+        axes.xaxis.set_major_formatter("{x:.0f}%")
+        axes.set_title(style.short(name))
+        axes.invert_yaxis()
+    style.legend(figure, {"data, completed": style.FAINT, "model": accent})
+    return figure

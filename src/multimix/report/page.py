@@ -1,0 +1,93 @@
+"""Write `report.html` and its figures."""
+
+import base64
+import platform
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+import multimix
+from multimix.data.writing import write_text
+from multimix.report import (
+    data_plots,
+    fit_plots,
+    model_plots,
+    model_tables,
+    numbers,
+    study_plots,
+    study_tables,
+)
+from multimix.report.findings import Findings
+from multimix.report.style import Plot
+
+
+def render(template: str, **context: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("multimix.report"),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=template.endswith(".md"),  # in HTML the line breaks part the sentences
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "percent": numbers.percent,
+        "fixed": numbers.fixed,
+        "p_value": numbers.p_value,
+    }
+    return environment.get_template(template).render(
+        tables=model_tables, studies=study_tables, **context
+    )
+
+
+def _figures(findings: Findings) -> Iterator[tuple[str, Plot]]:
+    model, inference, X = findings.model, findings.inference, findings.dataset.X
+    n_numeric = len(model.schema_.numeric)
+    yield "profiles", model_plots.plot_profiles(model)
+    yield "margins", fit_plots.plot_margins(inference["margins"])
+    yield "missingness", data_plots.plot_missingness(X)
+    if model.n_components > 1:
+        yield "separation", model_plots.plot_separation(model)
+    if findings.selection.table_.n_components.nunique() > 1:
+        yield "criteria", fit_plots.plot_criteria(findings.selection)
+    if findings.searched:
+        yield "search_path", fit_plots.plot_search_path(findings.selection)
+    if len(model.schema_.columns) > 1:
+        yield "graph", model_plots.plot_graph(model)
+        yield "residuals", fit_plots.plot_residuals(inference["residuals"])
+    if n_numeric:
+        yield "densities", data_plots.plot_densities(model)
+        yield "bins", model_plots.plot_bins(findings.discretizer)
+        if findings.marginal_rule is not None:
+            yield "bins_marginal", model_plots.plot_bins(findings.marginal_rule)
+    if n_numeric > 1:
+        yield "pairs", data_plots.plot_pairs(model)
+    if n_numeric > 2:
+        yield "scatter_3d", data_plots.plot_scatter_3d(model)
+    if findings.outcomes is not None:
+        yield "outcomes", model_plots.plot_outcomes(findings.outcomes)
+    if findings.missingness is not None:
+        yield "agreement", study_plots.plot_agreement(findings.missingness)
+    if findings.detail is not None:
+        yield "injected", data_plots.plot_missingness(findings.detail["masked"])
+    if findings.validation is not None and findings.validated:
+        yield "roc", study_plots.plot_roc(findings.validation["scores"])
+        yield "paired_scores", study_plots.plot_paired_scores(findings.validation["scores"])
+
+
+def write_report(findings: Findings, page: Path, folder: Path, formats: Sequence[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    embedded = {}
+    for name, figure in _figures(findings):
+        files = {suffix: figure.as_bytes(suffix) for suffix in dict.fromkeys(["svg", *formats])}
+        for suffix in formats:
+            (folder / f"{name}.{suffix}").write_bytes(files[suffix])
+        embedded[name] = "data:image/svg+xml;base64," + base64.b64encode(files["svg"]).decode()
+    versions = {"multimix": multimix.__version__, "Python": platform.python_version()}
+    versions |= {
+        name: version(name) for name in ("numpy", "numba", "scikit-learn", "pandas", "snakemake")
+    }
+    write_text(render("report.html", f=findings, figures=embedded, versions=versions), page)

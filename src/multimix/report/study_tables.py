@@ -1,0 +1,118 @@
+"""The tables of the missingness study, the validation and the replicas, as frames of text."""
+
+from typing import Any
+
+import pandas as pd
+
+from multimix.report.numbers import BLANK, fixed, number, p_value, percent
+
+_MEASURES = {
+    "agreement_with_label": "agreement with the label",
+    "agreement_with_rate_0": "agreement with rate 0",
+    "mean_drift": "drift of means",
+    "sd_ratio": "ratio of SDs",
+    "probability_drift": "drift of shares",
+}
+
+
+def missingness(scores: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for (rate, method), part in scores.groupby(["rate", "method"], sort=False):
+        fitted, chosen = (part.status == "ok").sum(), part.get("chosen_k", pd.Series()).dropna()
+        remark = "; ".join(
+            f"K = {k:.0f} in {count} of {len(part)}" for k, count in chosen.value_counts().items()
+        )
+        if method == "drop rows":
+            remark = f"{part.complete_rows.mean():,.0f} complete rows"
+        if fitted < len(part):
+            remark = f"not estimable in {len(part) - fitted} of {len(part)}; {remark}".rstrip("; ")
+        means = {
+            title: fixed(part[name].mean()) for name, title in _MEASURES.items() if name in part
+        }
+        rows.append({"rate": percent(rate), "method": method} | means | {"remark": remark})
+    return pd.DataFrame(rows)
+
+
+def detail_parameters(detail: dict[str, Any]) -> pd.DataFrame:
+    own = detail["parameters"]
+    show = [percent if level else number for level in own.level]
+    change = [
+        f"{f(before)} → {f(after)}"
+        for f, before, after in zip(show, own.value_before, own.value_after, strict=True)
+    ]
+    wide = own.assign(change=change).pivot_table(
+        "change", ["column", "level"], "cluster", aggfunc="first", sort=False
+    )
+    return wide.add_prefix("cluster ").reset_index()
+
+
+def changed_rows(detail: dict[str, Any]) -> pd.DataFrame:
+    own = detail["changed"].head(200)
+    own = own.assign(probability_before=[fixed(value, 2) for value in own.probability_before])
+    return own.rename(columns=lambda name: name.replace("_", " "))
+
+
+def tests_at_rate_zero(tests: pd.DataFrame, metric: str = "auroc") -> pd.DataFrame:
+    own = tests[(tests.rate == 0) & (tests.metric == metric)]
+    return pd.DataFrame(
+        {
+            **own[["protocol", "classifier", "method"]],
+            **{name: own[name].map(fixed) for name in ("continuous", "discretized")},
+            "difference (interval)": [
+                f"{t.difference:+z.3f} ({t.lower:z.3f} to {t.upper:z.3f})" for t in own.itertuples()
+            ],
+            "p, Holm": own.p_holm.map(p_value),
+            "conclusion": own.conclusion,
+        }
+    )
+
+
+def differences_by_rate(tests: pd.DataFrame) -> pd.DataFrame:
+    own = tests[tests.metric == "auroc"]
+    marks = own.conclusion.str.startswith("discretized").map({True: " *", False: ""})
+    own = own.assign(text=own.difference.map("{:+z.3f}".format) + marks)
+    wide = own.pivot_table(
+        "text", ["protocol", "classifier", "method"], "rate", aggfunc="first", sort=False
+    )
+    return wide.rename(columns=percent).fillna(BLANK).reset_index()
+
+
+def reproduction(rows: pd.DataFrame) -> pd.DataFrame:
+    shown = {
+        name: [f"{round(value, 4):.10g}" for value in rows[name]]
+        for name in ("published", "reproduced", "tolerance")
+    }
+    return pd.DataFrame(
+        {
+            "quantity": rows.quantity.tolist(),
+            **shown,
+            "ok": ["yes" if ok else "NO" for ok in rows.ok],
+        }
+    )
+
+
+def replica_beside_chain(
+    rows: pd.DataFrame, weights: Any, tests: pd.DataFrame | None
+) -> pd.DataFrame:
+    """The children replica's headline figures, and what the corrected chain gives for each."""
+    replica = rows.set_index("quantity").reproduced
+    lines = [
+        ("K", fixed(replica["K"], 0), str(len(weights))),
+        ("largest weight", fixed(replica["weight: first"]), fixed(weights[0])),
+    ]
+    wanted = "protocol == 'simulated' and rate == 0 and classifier == 'forest' and method == 'marginal' and metric == 'auroc'"
+    for own in () if tests is None else tests.query(wanted).itertuples():
+        lines += [
+            (
+                "forest AUROC, continuous",
+                fixed(replica["forest AUROC, mean of 20: continuous"]),
+                fixed(own.continuous),
+            ),
+            (
+                "forest AUROC, marginal-density codes",
+                fixed(replica["forest AUROC, mean of 20: codes"]),
+                fixed(own.discretized),
+            ),
+            ("t, continuous less codes", fixed(replica["t"], 1), fixed(-own.t, 1)),
+        ]
+    return pd.DataFrame(lines, columns=["quantity", "replica", "corrected chain"])

@@ -1,0 +1,144 @@
+"""What all figures share: the look, repeatable files, and axes in the user's units."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+import seaborn as sns
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from multimix.data.columns import Column, Numeric
+from multimix.model.estimator import Multimix
+from multimix.model.profiles import separation
+
+Arguments = ParamSpec("Arguments")
+WIDTH = 9.0  # inches
+INK, FAINT = "#333333", "#c8c8c8"
+MOST_PANELS = 12
+_STYLE: Any = sns.axes_style("ticks") | {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
+    "text.parse_math": False,  # a $ in a user's column name is just a $
+    "svg.fonttype": "none",
+    "svg.hashsalt": "multimix",
+    "savefig.dpi": 150,
+}
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph"
+        )  # SVG keeps the text, and the viewer has the font
+        yield
+
+
+class Plot(Figure):
+    """A figure that keeps its style when drawn later, as tick labels are."""
+
+    def draw(self, renderer: Any) -> None:
+        with _styled():
+            super().draw(renderer)
+
+    def savefig(self, *args: Any, **options: Any) -> None:  # type: ignore[override]
+        with _styled():
+            super().savefig(*args, **options)
+
+    def as_bytes(self, suffix: str) -> bytes:
+        """The same bytes on every run."""
+        stream = io.BytesIO()
+        self.savefig(stream, format=suffix, metadata=_UNDATED.get(suffix))
+        return stream.getvalue()
+
+    def _repr_svg_(self) -> str:
+        return self.as_bytes("svg").decode()
+
+
+def styled(draw: Callable[Arguments, Plot]) -> Callable[Arguments, Plot]:
+    @wraps(draw)
+    def wrapper(*args: Arguments.args, **options: Arguments.kwargs) -> Plot:
+        with _styled():
+            return draw(*args, **options)
+
+    return wrapper
+
+
+def panels(
+    count: int, across: int = 3, height: float = 2.2, **options: Any
+) -> tuple[Plot, list[Any]]:
+    across = max(1, min(across, count))
+    down = max(1, math.ceil(count / across))
+    figure = Plot(
+        (WIDTH if across > 1 else 0.75 * WIDTH, height * down + 0.35), layout="constrained"
+    )
+    axes = list(figure.subplots(down, across, squeeze=False, **options).ravel())
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def colors(count: int) -> list[Any]:
+    return list(sns.color_palette("colorblind" if count <= 10 else "husl", count))
+
+
+def legend(figure: Plot, entries: dict[str, Any]) -> None:
+    handles = [Line2D([], [], color=color, linewidth=3) for color in entries.values()]
+    figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(entries), 6))
+
+
+def cluster_legend(figure: Plot, count: int) -> None:
+    if count > 1:
+        legend(figure, {f"cluster {k}": color for k, color in enumerate(colors(count))})
+
+
+def short(name: object, most: int = 28) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    return text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}"
+
+
+def leading(
+    model: Multimix, columns: Sequence[Any] | None, kind: Any = Column, most: int = MOST_PANELS
+) -> list[Any]:
+    """The columns asked for, or else those of this kind that separate the clusters most."""
+    names = separation(model.mixture_).index if columns is None else columns
+    chosen = [own for name in names if isinstance(own := model.schema_.named[name], kind)]
+    return chosen[:most] if columns is None else chosen
+
+
+def position(column: Numeric, z: Any) -> Any:
+    """Where standard units lie on a column's axis, which is linear in the modelled scale."""
+    return z * column.scale + column.center
+
+
+def label_ticks(axis: Any, column: Numeric) -> None:
+    """Tick a transformed column's axis in the user's own units."""
+    if column.transform is None:
+        axis.get_major_locator().set_params(nbins=5)
+        return
+    low, high = axis.get_view_interval()
+    values = column.transform.inverse(np.linspace(low, high, 11)[1::2])
+    for digits in range(1, 10):
+        ticks = np.array([float(f"{value:.{digits}g}") for value in values])
+        if (
+            np.abs(column.transform.forward(ticks) - column.transform.forward(values)).max()
+            < (high - low) / 16
+        ):
+            break
+    ticks = np.unique(ticks)
+    axis.set_ticks(column.transform.forward(ticks), [f"{tick:g}" for tick in ticks])
+    axis.set_view_interval(low, high, ignore=True)

@@ -1,0 +1,75 @@
+"""The Multimix likelihood and EM step, a row at a time, as the papers state them.
+
+It shares no code with the kernels. Every automatic family is one case of a single cell: a joint
+table of levels, with a normal distribution for each combination.
+"""
+
+import itertools
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp
+
+
+def as_general(cell, params):
+    """(probability (K, combinations), mean (K, combinations, p), covariance (K, p, p))."""
+    k, p = cell.n_clusters, len(cell.numeric)
+    probability = params.get("probability", np.ones(k)).reshape(k, -1)
+    mean = params.get("mean", np.empty(0)).reshape(k, probability.shape[1], p)
+    covariance = params.get("covariance", params.get("variance", np.empty(0))).reshape(k, p, p)
+    return probability, mean, covariance
+
+
+def cell_terms(cell, params, table, row, k):
+    """For each combination of levels: log joint density, filled-in values, their covariance."""
+    probability, mean, covariance = (own[k] for own in as_general(cell, params))
+    codes = [table[column][row] for column in cell.categorical]
+    x = np.array([table[column][row] for column in cell.numeric])
+    seen = ~np.isnan(x)
+    oo, mo, mm = np.ix_(seen, seen), np.ix_(~seen, seen), np.ix_(~seen, ~seen)
+    slopes = covariance[mo] @ np.linalg.inv(covariance[oo])
+    residual = np.zeros_like(covariance)
+    residual[mm] = covariance[mm] - slopes @ covariance[mo].T
+    logs, filled = np.log(probability), np.tile(x, (len(probability), 1))
+    combinations = itertools.product(*(range(len(c.levels)) for c in cell.categorical))
+    for at, levels in enumerate(combinations):
+        if any(code not in (-1, level) for code, level in zip(codes, levels, strict=True)):
+            logs[at] = -np.inf
+        elif seen.any():
+            logs[at] += stats.multivariate_normal.logpdf(x[seen], mean[at, seen], covariance[oo])
+        filled[at, ~seen] = mean[at, ~seen] + slopes @ (x[seen] - mean[at, seen])
+    return logs, filled, residual
+
+
+def cell_log_density(cell, params, table, row, k):
+    if cell.family == "poisson":
+        count = table[cell.columns[0]][row]
+        return 0.0 if np.isnan(count) else stats.poisson.logpmf(count, params["rate"][k])
+    return logsumexp(cell_terms(cell, params, table, row, k)[0])
+
+
+def joint_log_densities(mixture, table):
+    """(rows, clusters)."""
+    joint = np.tile(np.log(mixture.arrays[0]["probability"]), (table.n_rows, 1))
+    for cell, params in mixture.cell_arrays():
+        for row, k in np.ndindex(joint.shape):
+            joint[row, k] += cell_log_density(cell, params, table, row, k)
+    return joint
+
+
+def em_step(cell, params, table, posterior):
+    """The textbook M-step for a cell with nothing shared, in the form of `as_general`."""
+    probability, mean, covariance = (np.zeros_like(own) for own in as_general(cell, params))
+    for k in range(cell.n_clusters):
+        terms = [cell_terms(cell, params, table, row, k) for row in range(table.n_rows)]
+        weight = posterior[:, k] * table.weights[: table.n_rows]
+        shares = (
+            np.array([np.exp(logs - logsumexp(logs)) for logs, _, _ in terms]) * weight[:, None]
+        )
+        filled, residual = (np.array([term[part] for term in terms]) for part in (1, 2))
+        probability[k] = shares.sum(axis=0) / weight.sum()
+        mean[k] = np.einsum("rc,rcp->cp", shares, filled) / shares.sum(axis=0)[:, None]
+        centered = filled - mean[k]
+        scatter = np.einsum("rc,rcp,rcq->pq", shares, centered, centered)
+        covariance[k] = (scatter + np.einsum("r,rpq->pq", weight, residual)) / weight.sum()
+    return probability, mean, covariance

@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+
+from conftest import EVERY_FAMILY, FIXTURES, mixed_table
+from multimix import DataError, FitError, MixtureDiscretizer, Multimix
+from test_kernels import problems
+
+pytestmark = pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
+
+
+@given(problems())
+def test_save_and_load_round_trip_exactly(tmp_path_factory, problem):
+    X, model, _ = problem
+    try:
+        model.set_params(n_init=2, max_iter=20, random_state=0).fit(X)
+    except FitError:
+        model.set_params(n_components=1).fit(X)
+    first, second = (tmp_path_factory.mktemp("models") / "model.json" for _ in range(2))
+    model.save(first)
+    loaded = Multimix.load(first)
+    loaded.save(second)
+    assert first.read_bytes() == second.read_bytes()
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    np.testing.assert_array_equal(loaded.score_samples(X), model.score_samples(X))
+    assert loaded.get_params() == model.get_params()
+
+
+def test_transforms_covariates_and_errors_are_saved(tmp_path):
+    X, cluster = mixed_table()
+    Z = pd.DataFrame(
+        {"dose": np.random.default_rng(1).normal(cluster), "site": np.resize(["p", "q"], len(X))}
+    )
+    model = Multimix(2, transforms={"u": "sqrt"}, random_state=0, **EVERY_FAMILY).fit(
+        X, covariates=Z
+    )
+    model.save(tmp_path / "model.json")
+    loaded = Multimix.load(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(loaded.summary(), model.summary())
+    pd.testing.assert_frame_equal(loaded.impute(X, covariates=Z), model.impute(X, covariates=Z))
+    with pytest.raises(DataError, match="use_data"):
+        loaded.summary("bootstrap")
+    assert loaded.use_data(X, covariates=Z).summary("bootstrap", n_replicates=5).se.notna().all()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "truncated"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer multimix"),
+        (lambda text: "[1, 2]", "not a multimix model"),
+        (lambda text: text.replace('"position": 1', '"position": 99'), "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"sizes": [1, 2, 3]}), "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_refused(tmp_path, fitted, damage, message):
+    path = tmp_path / "model.json"
+    fitted.save(path)
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(DataError, match=message):
+        Multimix.load(path)
+
+
+def test_a_version_1_model_still_opens_whole():
+    folder = FIXTURES / "format-1"
+    model, rows = Multimix.load(folder / "model.json"), pd.read_csv(folder / "rows.csv")
+    covariates = rows[["dose", "site"]]
+    np.testing.assert_allclose(
+        model.predict_proba(rows, covariates=covariates)[:, 0], rows.probability_0, rtol=1e-9
+    )
+    np.testing.assert_allclose(
+        model.score_samples(rows, covariates=covariates), rows.log_density, rtol=1e-9
+    )
+    np.testing.assert_array_equal(
+        MixtureDiscretizer.load(folder / "model.json").transform(rows).u, rows.u_code
+    )
+    assert model.summary().se.notna().all()
