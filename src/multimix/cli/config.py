@@ -3,8 +3,8 @@
 import copy
 import difflib
 import json
-from contextlib import suppress
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,7 @@
 """The columns of a model, frozen at fit time and matched by name afterwards."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,9 @@ import pandas as pd
 from multimix.data import limits
 from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.errors import DataError, quoted, warn
-from multimix.data.source import Source
+from multimix.data.source import RawColumn, Source
 from multimix.data.table import Table
+from multimix.data.threads import spread
 from multimix.data.transforms import Transform
 
 _SLAB_VALUES = 2**16
@@ -40,21 +41,26 @@ class Schema:
         require_columns([*categorical, *numeric_names], source.names)
         if both := [name for name in categorical if name in numeric_names]:
             raise DataError(f"Column {quoted(both)} cannot be both categorical and continuous.")
-        columns: list[Column] = []
-        n_numeric = 0
-        for position, name in enumerate(source.names):
-            raw = source.column(position)
-            numeric = None
+
+        def measured(raw: RawColumn) -> Numeric | tuple[Any, ...]:
+            name = raw.name
             if name in numeric_names or not (name in categorical or raw.looks_categorical()):
                 transform = Transform.parse(transforms.get(name))
-                numeric = Numeric.measure(name, n_numeric, raw.numbers, transform)
+                if numeric := Numeric.measure(name, 0, raw.numbers, transform):
+                    return Numeric(name, 0) if name in unscaled else numeric
             elif name not in categorical:
                 raw.refuse_numbers_as_text()
-            if numeric is not None:
-                columns.append(Numeric(name, n_numeric) if name in unscaled else numeric)
+            return raw.levels()
+
+        raws = [source.column(position) for position in range(len(source.names))]
+        columns: list[Column] = []
+        n_numeric = 0
+        for name, found in zip(source.names, spread(measured, raws, source.threads), strict=True):
+            if isinstance(found, Numeric):
+                columns.append(replace(found, position=n_numeric))
                 n_numeric += 1
-            elif levels := raw.levels():
-                columns.append(Categorical(name, len(columns) - n_numeric, levels))
+            elif found:
+                columns.append(Categorical(name, len(columns) - n_numeric, found))
             else:
                 warn(f"Column {str(name)!r} has no observed value and is left out of the model.")
         if not columns:
@@ -105,34 +111,48 @@ class Schema:
         """The table, with `spare_values` extra numeric rows for the caller to fill."""
         where = self.positions(source)
         table = Table.blank(source.n_rows, len(self.numeric) + spare_values, len(self.categorical))
-        for column in self.categorical:
-            table[column][:] = column.encode(source.column(where[column.name]))
+        raws = [source.column(where[column.name]) for column in self.categorical]
+
+        def encode_levels(column: Categorical) -> None:
+            table[column][:] = column.encode(raws[column.position])
+
+        spread(encode_levels, self.categorical, source.threads)
         if self.numeric:
             self._encode_numbers(source, [where[column.name] for column in self.numeric], table)
         return table
 
+    def _slabs(self, n_rows: int) -> list[slice]:
+        """Runs of rows whose numbers fit in the processor's cache."""
+        step = max(256, _SLAB_VALUES // len(self.numeric))
+        return [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
+
     def _encode_numbers(self, source: Source, positions: list[int], table: Table) -> None:
         center, inverse_scale = self._affine
         transformed = [(column, column.transform) for column in self.numeric if column.transform]
-        outside: dict[Hashable, int] = {}
-        step = max(256, _SLAB_VALUES // len(positions))
-        for first in range(0, source.n_rows, step):
-            rows = slice(first, min(first + step, source.n_rows))
-            slab = table.values[: len(positions), rows]
+
+        def encode_slab(rows: slice) -> list[int]:
+            slab, outside = table.values[: len(positions), rows], []
             slab[...] = source.numbers(positions, rows)
             if np.isinf(slab).any():
                 position, row = np.argwhere(np.isinf(slab))[0]
                 name = str(self.numeric[position].name)
                 raise DataError(
-                    f"Column {name!r} holds an infinite value in row {first + row + 1}."
+                    f"Column {name!r} holds an infinite value in row {rows.start + row + 1}."
                 )
             for column, transform in transformed:
-                if count := int(transform.outside(slab[column.position]).sum()):
-                    outside[column.name] = outside.get(column.name, 0) + count
+                outside.append(np.count_nonzero(transform.outside(slab[column.position])))
                 slab[column.position] = transform.forward(slab[column.position])
             slab -= center
             slab *= inverse_scale
             slab.clip(-_FARTHEST, _FARTHEST, out=slab)
+            return outside
+
+        counts = map(
+            sum, zip(*spread(encode_slab, self._slabs(source.n_rows), source.threads), strict=True)
+        )
+        outside = {
+            own[0].name: count for own, count in zip(transformed, counts, strict=True) if count
+        }
         for name, count in outside.items():
             warn(
                 f"Column {str(name)!r}: {count} value(s) for which {self.named[name].label} is "
@@ -150,9 +170,7 @@ class Schema:
         if not self.numeric:
             return total
         minus_log_scale = np.log(self._affine[1])
-        step = max(256, _SLAB_VALUES // len(self.numeric))
-        for first in range(0, table.n_rows, step):
-            rows = slice(first, min(first + step, table.n_rows))
+        for rows in self._slabs(table.n_rows):
             missing = np.isnan(table.values[: len(self.numeric), rows])
             total[rows] = minus_log_scale.sum()
             if missing.any():

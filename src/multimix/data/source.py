@@ -11,9 +11,11 @@ import pandas as pd
 
 from multimix.data import limits
 from multimix.data.errors import DataError, quoted
+from multimix.data.threads import thread_count
 
 MOST_CATEGORY_VALUES = 7
 _GLANCE = 64
+_THREADED_ROWS = 8_000
 
 
 def level_text(value: object) -> str:
@@ -33,6 +35,7 @@ class RawColumn:
     def __init__(self, name: Hashable, data: Any) -> None:
         self.name = name
         self.data = data
+        self._factors: tuple[np.ndarray, list[Any]] | None = None
 
     @cached_property
     def holds_numbers(self) -> bool:
@@ -62,11 +65,13 @@ class RawColumn:
                 )
         return series.to_numpy(dtype=float, na_value=np.nan)
 
-    @cached_property
+    @property
     def factors(self) -> tuple[np.ndarray, list[Any]]:
         """Codes (-1 for missing) and the distinct values that they stand for."""
-        codes, values = pd.factorize(self.data)
-        return codes.astype(np.min_scalar_type(-len(values) - 1)), values.tolist()
+        if self._factors is None:  # before Python 3.12, cached_property would make threads queue
+            codes, values = pd.factorize(self.data)
+            self._factors = codes.astype(np.min_scalar_type(-len(values) - 1)), values.tolist()
+        return self._factors
 
     def looks_categorical(self) -> bool:
         """The one rule for kinds: anything but numbers, and whole numbers with few values."""
@@ -111,7 +116,7 @@ class RawColumn:
 class Source:
     """Columns by name for a DataFrame, and by position for an array."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, n_jobs: int | None = 1) -> None:
         self.frame = X if isinstance(X, pd.DataFrame) else None
         self.matrix = _as_matrix(X) if self.frame is None else None
         self.n_rows, n_columns = (X if self.matrix is None else self.matrix).shape
@@ -125,6 +130,7 @@ class Source:
             if len(set(self.names)) < n_columns:
                 twice = [name for name, count in Counter(self.names).items() if count > 1]
                 raise DataError(f"Column names must be unique, and {quoted(twice)} is not.")
+        self.threads = thread_count(n_jobs) if self.n_rows >= _THREADED_ROWS else 1
         self._columns: dict[int, RawColumn] = {}
 
     def column(self, position: int) -> RawColumn:

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from multimix.cells.compiled.caching import kernel
-from multimix.model.threads import spread
+from multimix.data.threads import spread
 
 _SLAB_VALUES = 2**18
 

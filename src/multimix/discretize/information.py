@@ -1,6 +1,6 @@
 """Cut all columns jointly, to keep the most information about the clusters.
 
-Rows simulated from the mixture carry their cluster probabilities as soft targets. An additive
+Rows, half of them real and half simulated, carry their cluster probabilities as targets. An additive
 multinomial logit on the bins is fitted to them, a column at a time: with the other columns held
 fixed, a Newton step makes the best cuts a one-dimensional dynamic programme. Every column starts
 with many bins, and the bins worth least are taken away.
@@ -9,18 +9,24 @@ with many bins, and the bins worth least are taken away.
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import entr, softmax
+from scipy.stats import rankdata
 
 from multimix.data.columns import Categorical, Numeric
+from multimix.data.seeds import stream
 from multimix.data.table import Table
 from multimix.discretize.rules import quantile_cuts
 from multimix.model.mixture import Mixture
 
 _CANDIDATES = 48  # fine bins per column, whose edges are the possible cuts
 _MOST_BINS = 8  # per column, unless the total asks for more
-_SIMULATED_ROWS = 8_000
+_ROWS = 12_000
 _PRICE = 0.002  # with no total given, a bin must keep this share of the clusters' entropy
-_RIDGE = 1e-3  # per row
+_MOST_COMPONENTS = 8
+_RIDGE = 1e-4  # per row
 _DOUBT = 0.25  # targets are softened until they keep this share of the clusters' entropy
+_BLURRED = 0.4  # with this share of their entropy left, the clusters alone place the cuts
+_SHAPE, _LEAST_SHAPE = 4.0, 0.02  # the components' weight, for sharp and for blurred clusters
 
 
 def _best_segments(
@@ -39,22 +45,47 @@ def _best_segments(
     return np.array(best)[:, -1], np.array(starts)
 
 
-class _Term:
-    """One column's part of the logit."""
+class _Goal:
+    """What the bins should predict, and the additive model's present predictions.
 
-    def __init__(self, fine: np.ndarray, n_fine: int, n_clusters: int, n_bins: int | None) -> None:
-        self.fine, self.n_bins = fine, n_bins  # None for a categorical column
-        self.effects = np.zeros((n_clusters, n_fine))
+    The first rows are the clusters, under a logit. The others are the leading principal components
+    of the columns' ranks, under least squares: they place the cuts that the clusters leave free.
+    """
+
+    def __init__(self, shares: np.ndarray, components: np.ndarray, stiffness: float) -> None:
+        self.n_clusters, self.stiffness = len(shares), stiffness
+        self.targets = np.vstack([shares, components])
+        self.scores = np.zeros_like(self.targets)
+        self.scores[: self.n_clusters] = np.log(shares.mean(axis=1))[:, None]
+
+    def newton_sums(self, fine: np.ndarray, n_fine: int) -> tuple[np.ndarray, np.ndarray]:
+        """The slope and the curvature of the objective, summed within each fine bin."""
+        k = self.n_clusters
+        fitted = np.exp(self.scores[:k] - self.scores[:k].max(axis=0))
+        fitted /= fitted.sum(axis=0)
+        slopes = [
+            *(self.targets[:k] - fitted),
+            *(self.stiffness * (self.targets[k:] - self.scores[k:])),
+        ]
+        weight = np.tile(self.stiffness * np.bincount(fine, minlength=n_fine), (len(slopes), 1))
+        weight[:k] = [
+            np.bincount(fine, own, n_fine) for own in fitted * (1 - fitted) * (k / (k - 1))
+        ]
+        return np.array([np.bincount(fine, own, n_fine) for own in slopes]), weight
+
+
+class _Term:
+    """One column's part of the additive model."""
+
+    def __init__(self, fine: np.ndarray, n_fine: int, goal: _Goal, n_bins: int | None) -> None:
+        self.fine, self.goal, self.n_bins = fine, goal, n_bins  # no bins for a categorical column
+        self.effects = np.zeros((len(goal.targets), n_fine))
         self.starts = np.arange(n_fine)
         self.last_bin_worth = np.inf
 
-    def refit(self, logits: np.ndarray, targets: np.ndarray) -> None:
-        n_clusters, n_fine = self.effects.shape
-        fitted = np.exp(logits - logits.max(axis=0))
-        fitted /= fitted.sum(axis=0)
-        curvature = fitted * (1 - fitted) * (n_clusters / (n_clusters - 1))
-        weight = np.array([np.bincount(self.fine, own, n_fine) for own in curvature])
-        pull = np.array([np.bincount(self.fine, own, n_fine) for own in targets - fitted])
+    def refit(self) -> None:
+        n_fine = self.effects.shape[1]
+        pull, weight = self.goal.newton_sums(self.fine, n_fine)
         pull += weight * self.effects
         ridge = _RIDGE * len(self.fine)
         if self.n_bins is not None:
@@ -71,19 +102,26 @@ class _Term:
         )
         effects = np.repeat(levels, np.diff(self.starts, append=n_fine), axis=1)
         step = np.clip(effects - self.effects, -3, 3)
-        logits += step[:, self.fine]
+        self.goal.scores += step.take(self.fine, axis=1)
         self.effects += step
 
 
-def _soft_targets(mixture: Mixture, table: Table, entropy: float) -> np.ndarray:
-    """(clusters, rows). Between well-parted clusters any cut would do, so doubt is added."""
-    logs = np.log(np.maximum(mixture.posterior(table).T, 1e-80))
+def _softened(posterior: np.ndarray, entropy: float) -> np.ndarray:
+    """Between well-parted clusters any cut would do, so doubt is added."""
+    logs = np.log(np.maximum(posterior, 1e-80))
     for sharpness in 0.7 ** np.arange(12):
-        targets = np.exp(sharpness * logs)
-        targets /= targets.sum(axis=0)
-        if -(targets * np.log(targets)).sum() / table.n_rows >= _DOUBT * entropy:
+        shares = softmax(sharpness * logs, axis=0)
+        if entr(shares).sum(axis=0).mean() >= _DOUBT * entropy:
             break
-    return targets
+    return shares
+
+
+def _components(values: np.ndarray) -> np.ndarray:
+    """(components, rows) from (columns, rows), with a total variance of at most one."""
+    ranks = rankdata(values, axis=1)
+    ranks -= ranks.mean(axis=1, keepdims=True)
+    ranks /= np.sqrt(ranks.var(axis=1).sum()) or 1.0
+    return np.linalg.eigh(ranks @ ranks.T)[1][:, -_MOST_COMPONENTS:].T @ ranks
 
 
 def joint_cuts(
@@ -94,11 +132,19 @@ def joint_cuts(
     seed: int,
 ) -> dict[Numeric, np.ndarray]:
     """`table` holds training rows, and `ordered` the sorted values of the columns to cut."""
-    rng = np.random.default_rng(seed)
-    simulated = table.take(rng.integers(table.n_rows, size=_SIMULATED_ROWS))
+    rng = stream(seed, "cuts")
+    rows = table.take(rng.integers(table.n_rows, size=_ROWS))
+    simulated = rows.take(slice(_ROWS // 2))
     mixture.draw_into(simulated, rng)
-    entropy = float(-mixture.weights @ np.log(mixture.weights))
-    targets = _soft_targets(mixture, simulated, entropy)
+    for column in mixture.columns:
+        rows[column][: simulated.n_rows] = simulated[column]
+    rows = mixture.completed(rows, rng)
+    posterior, entropy = mixture.posterior(rows).T, float(entr(mixture.weights).sum())
+    sharpness = max(0.0, 1 - entr(posterior).sum(axis=0).mean() / (_BLURRED * entropy))
+    components = _components(np.array([rows[column] for column in ordered]))
+    goal = _Goal(
+        _softened(posterior, entropy), components, entropy * (_LEAST_SHAPE + _SHAPE * sharpness)
+    )
     most = _MOST_BINS if total is None else max(_MOST_BINS, 2 * total // len(ordered))
     fewest = 2 if total is None or total >= 2 * len(ordered) else 1
     candidates = {
@@ -106,23 +152,22 @@ def joint_cuts(
     }
     cut = {
         column: _Term(
-            own.searchsorted(column.decode(simulated[column]), "right"),
+            own.searchsorted(column.decode(rows[column]), "right"),
             len(own) + 1,
-            mixture.n_clusters,
+            goal,
             min(most, len(own) + 1),
         )
         for column, own in candidates.items()
     }
     terms = list(cut.values()) + [
-        _Term(simulated[column].astype(np.intp), len(column.levels), mixture.n_clusters, None)
+        _Term(rows[column].astype(np.intp), len(column.levels), goal, None)
         for column in mixture.columns
         if isinstance(column, Categorical)
     ]
-    logits = np.zeros_like(targets) + np.log(targets.mean(axis=1))[:, None]
     settled = -3  # sweeps since a bin was taken away; the first few only fit
     while settled < 3:
         for term in terms:
-            term.refit(logits, targets)
+            term.refit()
         settled += 1
         spare = sorted(
             (t for t in cut.values() if (t.n_bins or 0) > fewest), key=lambda t: t.last_bin_worth

@@ -22,7 +22,6 @@ from multimix.discretize.information import joint_cuts
 from multimix.model.estimator import Multimix
 from multimix.model.profiles import column_separation
 from multimix.model.structure import as_names, require_count
-from multimix.model.threads import thread_count
 from multimix.selection.select import select_model
 
 METHODS = ("information", "marginal", "univariate", "quantile", "kmeans")
@@ -220,11 +219,11 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """A DataFrame for a DataFrame and an array for an array, with codes as floats."""
         if "bins_" not in vars(self):
             raise NotFittedError("This MixtureDiscretizer is not fitted yet: call fit first.")
-        source = Source(X)
+        source = Source(X, self.n_jobs)
         where = self.schema_.positions(source, type(self).__name__)
         positions = [where[name] for name in self.bins_]
         values = source.numbers(positions, slice(None)).T.reshape(source.n_rows, len(positions))
-        codes = self.coder_.code(values, thread_count(self.n_jobs) if source.n_rows > 1000 else 1)
+        codes = self.coder_.code(values, source.threads)
         if codes is None:
             name = list(self.bins_)[np.isinf(values).any(axis=0).argmax()]
             raise DataError(f"Column {str(name)!r} holds an infinite value.")

@@ -10,11 +10,11 @@ import pandas as pd
 from multimix.data.errors import DataError, FitError
 from multimix.data.seeds import as_seed, stream
 from multimix.data.table import Table
-from multimix.model import fitting
+from multimix.data.threads import spread
+from multimix.model import fitting, starts
 from multimix.model.estimator import Multimix
 from multimix.model.mixture import Mixture
 from multimix.model.structure import build_engine, replicate_numbers, require_count
-from multimix.model.threads import spread
 from multimix.model.uncertainty.bootstrap import over_resamples
 
 
@@ -58,10 +58,10 @@ def likelihood_ratio_test(
     def compare(table: Table, null: Mixture | None, seed: int) -> tuple[Mixture, float]:
         table = table.collapsed() if not schema.numeric else table
         if null is None:
-            one = fitting.fit_from_starts(smaller, table, seed, replace(full, threads=1))
+            one = starts.fit_from_starts(smaller, table, seed, replace(full, threads=1))
         else:
-            one = fitting.best_of(smaller, table, null.params, seed, effort)
-        two = fitting.fit_from_starts(larger, table, seed, effort)
+            one = starts.best_of(smaller, table, null.params, seed, effort)
+        two = starts.fit_from_starts(larger, table, seed, effort)
         if one.health > fitting.ON_FLOOR and null is None:
             raise FitError(f"No usable fit with {count} clusters was found to simulate from.")
         gain = two.log_likelihood - one.log_likelihood if two.health <= one.health else 0.0

@@ -11,8 +11,8 @@ import numpy as np
 from multimix.cells.base import Arrays, Part
 from multimix.cells.compiled.protocol import BLOCK
 from multimix.data.table import Table, aligned_zeros
+from multimix.data.threads import spread
 from multimix.model import passes
-from multimix.model.threads import spread
 
 # Estimated seconds. They decide how work is shared out, never what is computed.
 _WORTH_A_THREAD = 2e-4
@@ -166,9 +166,12 @@ class Engine:
 
     def fit_labels(self, table: Table, labels: np.ndarray) -> np.ndarray:
         """Starting parameters for each row of `labels`, (starts, padded rows)."""
-        starts = np.tile(self.start, len(labels))
-        job = self._job(table)
-        passes.fit_given(job, starts, self._sums(), labels.ravel(), _NOTHING, _NOTHING, 3, 0.0)
+        starts, job = np.tile(self.start, len(labels)), self._job(table)
+        complete = table.codes.min(initial=0) == 0 and not np.isnan(table.values.min(initial=0))
+        updates = 1 if complete else 3  # with missing values, one M-step is not exact
+        passes.fit_given(
+            job, starts, self._sums(), labels.ravel(), _NOTHING, _NOTHING, updates, 0.0
+        )
         return starts.reshape(len(labels), -1)
 
     def fit_posterior(

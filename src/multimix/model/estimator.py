@@ -17,12 +17,12 @@ from multimix.data.schema import Schema
 from multimix.data.seeds import as_seed, stream
 from multimix.data.source import Source
 from multimix.data.table import Table
-from multimix.model import criteria, fitting, storage, verdicts
+from multimix.data.threads import thread_count
+from multimix.model import criteria, fitting, starts, storage, verdicts
 from multimix.model.engine import Engine
 from multimix.model.fitting import Effort, Fit
 from multimix.model.mixture import Mixture
 from multimix.model.structure import build_cells, build_engine, require_count
-from multimix.model.threads import thread_count
 from multimix.model.training import Training, checked_weights, encode
 from multimix.model.uncertainty.bootstrap import bootstrap_estimates
 from multimix.model.uncertainty.summary import summarize
@@ -131,6 +131,7 @@ class Multimix(DensityMixin, BaseEstimator):
             transforms=self.transforms,
             families=self.families,
             weight_kind=self.weight_kind,
+            n_jobs=self.n_jobs,
         )
 
     def fit(
@@ -167,7 +168,7 @@ class Multimix(DensityMixin, BaseEstimator):
         """The best of this estimator's starts, or an error that says why there is none."""
         verdicts.require_fittable(engine, table)
         fitting.group_patterns(engine, table)
-        fit = fitting.fit_from_starts(engine, table, as_seed(self.random_state), self.effort())
+        fit = starts.fit_from_starts(engine, table, as_seed(self.random_state), self.effort())
         verdicts.require_usable(fit, table)
         return fit
 
@@ -212,7 +213,7 @@ class Multimix(DensityMixin, BaseEstimator):
     def encode(self, X: Any, sample_weight: Any = None, covariates: Any = None) -> Table:
         """New rows as the kernels read them, under the schema frozen at fit time."""
         self._require_fitted()
-        source = X if isinstance(X, Source) else Source(X)
+        source = X if isinstance(X, Source) else Source(X, self.n_jobs)
         weights = checked_weights(sample_weight, source.n_rows, self.weight_kind)
         table = encode(self.schema_, self.design_, source, weights, covariates)
         for cell in self.mixture_.cells if self.families else ():
@@ -310,7 +311,7 @@ class Multimix(DensityMixin, BaseEstimator):
 
     def impute(self, X: Any, *, covariates: Any = None) -> Any:
         """A copy of `X` with conditional means and modes in place of missing values."""
-        source = Source(X)
+        source = Source(X, self.n_jobs)
         table = self.encode(source, None, covariates)
         return filled(source, self.schema_, table, self.assigner_.expected(table))
 

@@ -13,6 +13,7 @@ from multimix.cells.compiled.lanes import WIDE, if_equal, if_less, load_wide, st
 from multimix.data.table import Table, aligned_zeros
 
 _MOST_INDICATORS = 12  # per categorical column
+_INDISPENSABLE = 8.0  # log-likelihood that a cluster's rows would lose without it, each
 
 
 def start_features(table: Table, cells: list[Cell]) -> np.ndarray:
@@ -169,3 +170,40 @@ def partitions(
     (work,) = aligned_zeros(1, 2 * n + (2 + n_clusters) * d)
     _partition(features.ravel(), table.weights, work, seeds, labels.ravel(), first, n_clusters)
     return labels
+
+
+def relocations(
+    table: Table, features: np.ndarray, posterior: np.ndarray, seed: np.ndarray
+) -> np.ndarray:
+    """Labels (candidates, padded rows) with a dispensable cluster dissolved and a wide one halved."""
+    n_rows, n_clusters = posterior.shape
+    weights, labels = table.weights[:n_rows], posterior.argmax(axis=1)
+    shares = np.einsum("i,ik->k", weights, posterior) / table.total_weight
+    lost = -np.einsum("i,ik->k", weights, np.log1p(-posterior.clip(max=1 - 1e-12)))
+    dispensable = np.argsort(
+        lost + table.total_weight * np.log1p(-shares.clip(max=1 - 1e-12)), kind="stable"
+    )[:2]
+    dispensable = dispensable[
+        (lost < _INDISPENSABLE * shares * table.total_weight + 1)[dispensable]
+    ]
+    if not len(dispensable):
+        return np.empty((0, len(table.weights)), dtype=np.int16)
+    scatter = np.zeros(n_clusters)
+    for feature in features[:, :n_rows]:
+        seen, x = weights * ~np.isnan(feature), np.nan_to_num(feature)
+        size, first, second = (
+            np.bincount(labels, own, n_clusters) for own in (seen, seen * x, seen * x * x)
+        )
+        scatter += second - first**2 / np.maximum(size, 1e-300)
+    candidates = []
+    for wide_one in np.argsort(-scatter, kind="stable")[:3]:
+        inside = labels == wide_one
+        half = inside & (
+            partitions(table.reweighted(weights * inside), features, 2, seed, 0)[0, :n_rows] == 1
+        )
+        for spare in dispensable[dispensable != wide_one]:
+            moved = np.where(np.arange(n_clusters) == spare, -1, posterior).argmax(axis=1)
+            candidates.append(
+                np.pad(np.where(half, spare, moved), (0, len(table.weights) - n_rows))
+            )
+    return np.array(candidates, dtype=np.int16)

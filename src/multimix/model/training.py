@@ -82,14 +82,15 @@ class Training:
         transforms: Mapping[Hashable, Any] | None = None,
         families: Mapping[Hashable, str] | None = None,
         weight_kind: str = "frequency",
+        n_jobs: int | None = 1,
     ) -> "Training":
-        source = Source(X)
+        source = Source(X, n_jobs)
         weights = checked_weights(sample_weight, source.n_rows, weight_kind)
         kept: np.ndarray | slice = slice(None)
         if weights is not None and not weights.all():
             # A row of zero weight must not add a level or move a floor.
             kept = weights > 0
-            source = Source(source.matrix[kept] if source.matrix is not None else X[kept])
+            source = Source(source.matrix[kept] if source.matrix is not None else X[kept], n_jobs)
             covariates = None if covariates is None else pd.DataFrame(covariates)[kept]
             weights = weights[kept]
         unscaled = [

@@ -7,16 +7,16 @@ a lower bound on the real gain. Moves that just miss are then given a full refit
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from multimix.model import fitting
+from multimix.data.threads import spread
+from multimix.model import fitting, starts
 from multimix.model.engine import Engine
 from multimix.model.fitting import Effort
 from multimix.model.mixture import Mixture
-from multimix.model.threads import spread
 from multimix.selection.moves import Move, Proposer
 from multimix.selection.space import Space, Spec, Structure
 from multimix.selection.trials import Trial
@@ -24,6 +24,7 @@ from multimix.selection.trials import Trial
 _NEAR_MISSES = 6
 _NEAR = 4.0  # in parameters' worth of the criterion
 _MOST_ROUNDS = 60
+_STARTS_SECONDS = 0.012  # estimated, for one pass of all starts: wide cells get fewer
 _BATCH_SECONDS = 0.01  # per pass over a batch of candidate cells
 
 
@@ -114,7 +115,9 @@ class Climber:
         """From parameters, or from fresh starts if `start` is a seed."""
         engine, table = self.space.engine(structure, n_clusters), self.space.table
         if isinstance(start, int):
-            fit = fitting.fit_from_starts(engine, table, start, self.effort)
+            affordable = max(4, int(_STARTS_SECONDS / engine.pass_seconds(table)))
+            effort = replace(self.effort, n_init=min(self.effort.n_init, affordable))
+            fit = starts.fit_from_starts(engine, table, start, effort)
         else:
             fit = fitting.refit(engine, table, start, self.effort)
         self.trials.append(self.space.trial(fit, structure, step))

@@ -118,9 +118,7 @@ class Search:
                 best[k] = self._challenge(climber, best[k], leader.structure, "revisit K")
                 trials += climber.trials
         if 1 in best and self.variants.powers and min(best, key=lambda k: best[k].score) > 1:
-            climber = self._climber()
-            best[1] = min(best[1], self._unskewed(climber), key=lambda trial: trial.score)
-            trials += climber.trials
+            trials += self._allow_for_skew(best)
         if self.space.n_rows < self.variants.training.table.n_rows:
             larger = Space(self.variants, _POLISHING_ROWS, self.criterion, self.seed)
             for k, trial in best.items():
@@ -134,11 +132,38 @@ class Search:
             trial.settings = self.variants.settings(trial.structure, k)
         return trials, list(best.values())
 
-    def _unskewed(self, climber: Climber) -> Trial:
-        """One population with a fitted power for each skewed column: skew is not clusters."""
-        origin, powers = self.variants.origin, self.variants.powers
-        members = [powers.get(origin[m], m) for spec in self._scaled_singles for m in spec.members]
-        return climber.climb(climber.fit(self._singles(members), 1, 0, "fitted powers"))
+    def _allow_for_skew(self, best: dict[int, Trial]) -> list[Trial]:
+        """Try one population with a fitted power for each skewed column: skew is not clusters.
+
+        If that takes the lead, the mixtures get the same powers, so that it wins only fairly.
+        """
+        origin, climber = self.variants.origin, self._climber()
+        powers = {at: power for at, power in self.variants.powers.items() if at not in self.aside}
+        singles = self._singles(
+            [powers.get(origin[m], m) for spec in self._scaled_singles for m in spec.members]
+        )
+        unskewed = climber.climb(climber.fit(singles, 1, 0, "fitted powers"))
+        best[1], trials = min(best[1], unskewed, key=lambda trial: trial.score), climber.trials
+        if unskewed.score <= min(trial.score for trial in best.values()):
+            kept = {
+                origin[m]: m
+                for spec in unskewed.structure
+                for m in spec.members
+                if m in powers.values()
+            }
+            for k in [k for k, trial in best.items() if k > 1 and trial.usable]:
+                climber = self._climber()
+                specs = (
+                    Spec(tuple(kept.get(origin[m], m) for m in s.members), s.sharing)
+                    for s in best[k].structure
+                )
+                for structure in (tuple(specs), self._with_sharing(singles, "covariance")):
+                    start = climber.fit(
+                        structure, k, child_seed(self.seed, k, "powers"), "fitted powers"
+                    )
+                    best[k] = best_of([best[k], climber.climb(start)])
+                trials += climber.trials
+        return trials
 
     def notes(self) -> list[str]:
         return [

@@ -20,6 +20,7 @@ from multimix.cells.compiled.lanes import (
     exp,
     if_equal,
     if_less,
+    load_like,
     load_narrow,
     load_tile,
     load_wide,
@@ -84,7 +85,7 @@ def padded_order(p: int) -> int:
 @helper
 def work_size(p: int, n_clusters: int) -> int:
     width = round_up(n_clusters, NARROW)
-    return max(floor_workspace(p), p + (p * p + 1) * width + p * NARROW, BLOCK)
+    return max(floor_workspace(p), p + (p * p + 1) * width + p * WIDE, BLOCK)
 
 
 @helper
@@ -183,52 +184,64 @@ def _claim(cell: CellBuffers, block: Block, row: int) -> int:
     return end
 
 
-@routine
-def _condition(cell: CellBuffers, block: Block, row: int) -> None:
-    """Put in the conditional means for all rows with `row`'s pattern."""
-    s, scratch = _spec(cell.spec), cell.scratch
-    p, q, width = s.p, padded_order(s.p), round_up(block.n_clusters, NARROW)
-    key, end, m = scratch[s.keys + row], _claim(cell, block, row), _sweep(cell, block, row)
-    work = view(scratch, s.work, work_size(p, block.n_clusters))
-    swept = view(work, p, (m * m + 1) * width)
-    pull = view(work, p + (p * p + 1) * width, m * NARROW)
-    for i in range(row - row % NARROW, end, NARROW):
-        keys = load_narrow(scratch, s.keys + i)
-        if not any_equal(keys, key):
-            continue
-        for k in range(block.n_clusters):
-            for component in range(k * s.n_levels, (k + 1) * s.n_levels):
-                deviations = view(scratch, component * q * BLOCK, q * BLOCK)
-                for a in range(m):
-                    precision = s.precision + int(work[a]) * p * width + k
-                    product = narrow(0.0)
-                    for j in range(p):  # missing deviations are still zero
-                        product -= (
-                            load_narrow(deviations, j * BLOCK + i)
-                            * cell.derived[precision + j * width]
-                        )
-                    store(pull, a * NARROW, product)
-                for a in range(m):
-                    mean = narrow(0.0)
-                    for b in range(m):
-                        entry = swept[(max(a, b) * m + min(a, b)) * width + k]
-                        mean += load_narrow(pull, b * NARROW) * entry
-                    _put(deviations, int(work[a]) * BLOCK + i, keys, key, mean)
-                _put(
-                    scratch,
-                    s.shares + component * BLOCK + i,
-                    keys,
-                    key,
-                    narrow(swept[m * m * width + k]),
-                )
-            for a in range(m if block.detailed else 0):
-                at = s.variances + (k * p + int(work[a])) * BLOCK + i
-                _put(scratch, at, keys, key, narrow(swept[(a * m + a) * width + k]))
+@helper
+def _put(target: Any, at: int, keys: Any, key: float, value: Any) -> None:
+    store(target, at, if_equal(keys, key, value, load_like(keys, target, at)))
 
 
 @helper
-def _put(target: Any, at: int, keys: Any, key: float, vector: Any) -> None:
-    store(target, at, if_equal(keys, key, vector, load_narrow(target, at)))
+def _condition_vector(
+    cell: CellBuffers, block: Block, i: int, key: float, m: int, zero: Any
+) -> None:
+    """Put in the conditional means for the rows with this key, in a vector as wide as `zero`."""
+    s, scratch = _spec(cell.spec), cell.scratch
+    p, q, width = s.p, padded_order(s.p), round_up(block.n_clusters, NARROW)
+    work, keys = (
+        view(scratch, s.work, work_size(p, block.n_clusters)),
+        load_like(zero, scratch, s.keys + i),
+    )
+    swept, pull = view(work, p, (m * m + 1) * width), view(work, p + (p * p + 1) * width, m * WIDE)
+    for k in range(block.n_clusters if any_equal(keys, key) else 0):
+        for component in range(k * s.n_levels, (k + 1) * s.n_levels):
+            deviations = view(scratch, component * q * BLOCK, q * BLOCK)
+            for a in range(0, m, 2):  # two at a time, so that neither sum waits for itself
+                b = min(a + 1, m - 1)
+                one, two = (
+                    s.precision + int(work[a]) * p * width + k,
+                    s.precision + int(work[b]) * p * width + k,
+                )
+                first, second = zero, zero
+                for j in range(p):  # missing deviations are still zero
+                    d = load_like(zero, deviations, j * BLOCK + i)
+                    first -= d * cell.derived[one + j * width]
+                    second -= d * cell.derived[two + j * width]
+                store(pull, a * WIDE, first)
+                store(pull, b * WIDE, second)
+            for a in range(m):
+                mean = zero
+                for b in range(m):
+                    mean += (
+                        load_like(zero, pull, b * WIDE)
+                        * swept[(max(a, b) * m + min(a, b)) * width + k]
+                    )
+                _put(deviations, int(work[a]) * BLOCK + i, keys, key, mean)
+            _put(scratch, s.shares + component * BLOCK + i, keys, key, swept[m * m * width + k])
+        for a in range(m if block.detailed else 0):
+            at = s.variances + (k * p + int(work[a])) * BLOCK + i
+            _put(scratch, at, keys, key, swept[(a * m + a) * width + k])
+
+
+@routine
+def _condition(cell: CellBuffers, block: Block, row: int) -> None:
+    """Deal with all rows that have `row`'s pattern."""
+    key = cell.scratch[_spec(cell.spec).keys + row]
+    end, m, i = _claim(cell, block, row), _sweep(cell, block, row), row - row % NARROW
+    while i + WIDE <= end:
+        _condition_vector(cell, block, i, key, m, wide(0.0))
+        i += WIDE
+    while i < end:
+        _condition_vector(cell, block, i, key, m, narrow(0.0))
+        i += NARROW
 
 
 @helper

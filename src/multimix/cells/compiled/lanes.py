@@ -117,6 +117,17 @@ narrow, wide = _filler(NARROW), _filler(WIDE)
 
 
 @intrinsic
+def load_like(_: Any, vector: Any, buffer: Any, index: Any) -> Any:
+    """A load as wide as `vector`, for code that is compiled at both widths."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source = _vector_at(context, builder, buffer, args[1], args[2], vector.width)
+        return builder.load(source, align=1)
+
+    return vector(vector, buffer, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, buffer: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         target = _vector_at(context, builder, buffer, args[0], args[1], vector.width)

@@ -8,10 +8,10 @@ import numpy as np
 
 from multimix.data.seeds import stream
 from multimix.data.table import Table
-from multimix.model import fitting
+from multimix.data.threads import spread
+from multimix.model import fitting, starts
 from multimix.model.matching import best_order
 from multimix.model.mixture import Mixture
-from multimix.model.threads import spread
 from multimix.model.uncertainty.quantities import Quantities
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def over_resamples(
     def replicate(number: int) -> list[Result]:
         rng = stream(seed, "resample", number)
         resample = _resampled(table, model.weight_kind == "sampling", rng)
-        fit = fitting.best_of(engine, resample, mixture.params, int(rng.integers(2**31)), alone)
+        fit = starts.best_of(engine, resample, mixture.params, int(rng.integers(2**31)), alone)
         if fit.health > fitting.ON_FLOOR:
             return []
         order = best_order(reference, engine.weighted_posterior(probe, fit.mixture.params))

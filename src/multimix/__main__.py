@@ -1,0 +1,3 @@
+from multimix.cli.main import main
+
+main()

@@ -1,0 +1,241 @@
+"""`multimix run` and `multimix predict`, as a user calls them."""
+
+import io
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from filelock import FileLock
+
+from conftest import mixed_table
+from multimix.cli.main import main
+
+COMMAND = [sys.executable, "-m", "multimix"]
+MARKUP, MONEY, SHELL = (
+    "<script>alert(1)</script>",
+    r"cost $\bad$ {x}",
+    "a'; touch pwned; '$(touch pwned)",
+)
+FLAGS = [
+    "--id",
+    "ID",
+    "--k",
+    "1-3",
+    "--missing",
+    "-99",
+    "--family",
+    "n=poisson",
+    "--outcomes",
+    SHELL,
+]
+FLAGS += [
+    "--covariates",
+    "dose",
+    "--bootstrap",
+    "10",
+    "--lrt",
+    "4",
+    "--stability",
+    "4",
+    "--imputations",
+    "2",
+]
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    X, cluster = mixed_table(300)
+    X = (
+        X.rename(columns={"x": MARKUP, "y": MONEY})
+        .replace({"g": {"yes": "=1+1"}})
+        .fillna({"u": -99})
+    )
+    extra = {
+        SHELL: cluster,
+        "dose": np.random.default_rng(1).normal(cluster),
+        "seen": "2020-01-05",
+        "cluster": "old",
+    }
+    path = tmp_path_factory.mktemp("a folder {1}") / "my table.csv"
+    X.assign(id=[f"{n:04d}" for n in range(len(X))], **extra).to_csv(
+        path, sep=";", decimal=",", index=False
+    )
+    return path
+
+
+def run(table, out, *flags):
+    result = subprocess.run(
+        [*COMMAND, "run", table, "--out", out, *FLAGS, *flags], text=True, capture_output=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def results(folder):
+    files = [
+        *folder.glob("*.csv"),
+        *folder.glob("figures/*.svg"),
+        folder / "model.json",
+        folder / "report.html",
+    ]
+    return {path.name: path.read_bytes() for path in files}
+
+
+@pytest.fixture(scope="module")
+def out(table):
+    folder = table.with_name("my clusters")
+    folder.with_suffix(".txt").write_text(run(table, folder, "--cores", "2"))
+    return folder
+
+
+def test_the_terminal_says_what_was_read_and_found(out):
+    shown = out.with_suffix(".txt").read_text()
+    for expected in (
+        "Read 300 rows",
+        "set aside: constant",
+        "poisson",
+        "Model: K = 2",
+        str(out / "report.html"),
+    ):
+        assert expected in shown
+    assert "Building DAG" not in shown
+
+
+def test_every_row_is_in_the_outputs_in_order_with_its_id(out):
+    for name in ("assignments", "imputed", "discretized"):
+        frame = pd.read_csv(out / f"{name}.csv", dtype={"id": str})
+        assert frame.id.tolist() == [f"{n:04d}" for n in range(300)]
+        assert (frame.seen == "2020-01-05").all()
+    assigned, imputed = pd.read_csv(out / "assignments.csv"), pd.read_csv(out / "imputed.csv")
+    assert np.mean(assigned.cluster == assigned[SHELL]) > 0.95
+    assert (assigned["cluster (input)"] == "old").all()
+    assert imputed.notna().all(axis=None)
+    assert imputed.u.min() > 0
+    assert len(pd.read_csv(out / "imputations.csv")) == 600
+
+
+def test_users_text_stays_text(out):
+    assert "<script" not in (out / "report.html").read_text()
+    assert set(pd.read_csv(out / "imputed.csv").g) == {"'=1+1", "no"}
+    assert {MARKUP, MONEY} <= set(
+        ElementTree.parse(out / "figures/separation.svg").getroot().itertext()
+    )
+    assert not list(out.parent.rglob("pwned"))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_the_report_opens_offline_in_chromium(out, tmp_path):
+    probe = """<script>onload = () => { document.title = [...document.images].map(i => i.naturalWidth > 0).join()
+        + " fetched " + performance.getEntriesByType("resource").filter(r => !r.name.startsWith("data:")).length
+        + " overflows " + (document.documentElement.scrollWidth > innerWidth) }</script>"""
+    page = tmp_path / "report.html"
+    page.write_text((out / "report.html").read_text() + probe)
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]
+    flags += [
+        "--disable-component-update",
+        "--disable-sync",
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    dom = subprocess.run(
+        ["chromium", *flags, "--dump-dom", page.as_uri()],
+        text=True,
+        capture_output=True,
+        timeout=120,
+    ).stdout
+    n_figures = len(list(out.glob("figures/*.svg")))
+    assert f"<title>{','.join(['true'] * n_figures)} fetched 0 overflows false</title>" in dom
+    assert "The rows fall into 2 clusters" in dom
+
+
+def test_a_killed_run_resumes_and_one_core_gives_the_same_bytes(table, out):
+    again = table.with_name("killed")
+    with subprocess.Popen(
+        [*COMMAND, "run", table, "--out", again, *FLAGS], start_new_session=True
+    ) as process:
+        while process.poll() is None and not (again / "work/table/selection.pkl").exists():
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert not (again / "report.html").exists()
+    run(table, again, "--cores", "1")
+    assert results(again) == results(out)
+
+
+def test_an_edit_redoes_only_what_changed_and_a_failure_leaves_the_results(table, out):
+    copy = shutil.copytree(out, table.with_name("edited"))
+    config = yaml.safe_load((copy / "config.yaml").read_text())
+    config["discretize"]["method"] = "quantile"
+    (copy / "config.yaml").write_text(yaml.safe_dump(config))
+    untouched = (copy / "assignments.csv").stat().st_mtime_ns
+    run(table, copy)
+    edited = results(copy)
+    assert edited["discretized.csv"] != results(out)["discretized.csv"]
+    assert (copy / "assignments.csv").stat().st_mtime_ns == untouched
+    with pytest.raises(SystemExit, match="no column 'nothing'"):
+        main(["run", "--out", str(copy), "--cell", "z,nothing"])
+    assert results(copy) == edited
+
+
+def test_a_foreign_or_busy_folder_is_left_alone(table, out, tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    with pytest.raises(SystemExit, match="was not made by multimix"):
+        main(["run", str(table), "--out", str(tmp_path)])
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    with FileLock(out / "work/command.lock"), pytest.raises(SystemExit, match="Another run"):
+        main(["run", str(table), "--out", str(out)])
+
+
+def test_predict_repeats_the_runs_results(table, out, tmp_path):
+    for flag, name in (("--impute", "imputed"), ("--discretize", "discretized")):
+        main(
+            [
+                "predict",
+                str(out / "model.json"),
+                str(table),
+                flag,
+                "--out",
+                str(tmp_path / "new.csv"),
+            ]
+        )
+        found = pd.read_csv(tmp_path / "new.csv")
+        pd.testing.assert_series_equal(found.u, pd.read_csv(out / f"{name}.csv").u)
+        pd.testing.assert_series_equal(
+            found.probability_0, pd.read_csv(out / "assignments.csv").probability_0
+        )
+    with pytest.raises(SystemExit, match="one of the inputs"):
+        main(["predict", str(out / "model.json"), str(table), "--out", str(table)])
+
+
+def test_predict_takes_one_reordered_row_with_an_unseen_level(table, out, tmp_path, capfd):
+    row = pd.read_csv(table, sep=";", decimal=",").iloc[[5], ::-1].assign(a="middle", extra="<1")
+    row.rename(columns=str.upper).to_csv(tmp_path / "row.csv", index=False)
+    main(["predict", str(out / "model.json"), str(tmp_path / "row.csv")])
+    printed = capfd.readouterr()
+    assert pd.read_csv(io.StringIO(printed.out)).cluster.tolist() == [
+        pd.read_csv(out / "assignments.csv").cluster[5]
+    ]
+    assert "1 value(s) with a level unseen in training ('middle')" in printed.err
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys, multimix.cli.main; print({'numpy', 'pandas', 'snakemake'} & set(sys.modules))"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", code], text=True, capture_output=True).stdout
+        == "set()\n"
+    )

@@ -1,0 +1,151 @@
+"""The config, and what the Snakefile reruns."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from conftest import FIXTURES, ROOT
+from multimix import DataError
+from multimix.cli import config as configuration
+from multimix.cli.fingerprint import files_of
+from multimix.cli.plan import Plan
+from multimix.cli.steps import Job, check
+
+SMALL = {
+    "datasets": {
+        "kids": {
+            "generate": {"n_per_sex": 100, "seed": 1},
+            "label": "sex",
+            "selection": {"cells": "full"},
+        }
+    },
+    "selection": {"n_components": [1, 2], "jobs": 1},
+    "missingness": {"rates": [0.2], "replicates": 2, "depends_on": "height"},
+    "validation": {"protocols": ["observed"], "folds": 2, "trees": 5},
+}
+
+
+def snakemake(folder, *arguments):
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--snakefile",
+        ROOT / "Snakefile",
+        "--cores",
+        "2",
+        *arguments,
+    ]
+    return subprocess.run(
+        command, cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+
+
+def planned(folder, *arguments):
+    result = snakemake(folder, "--dry-run", *arguments)
+    assert result.returncode == 0, result.stdout
+    return set(re.findall(r"^(?:local)?rule (\w+):", result.stdout, re.MULTILINE)) - {"all"}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "config.yaml").write_text(yaml.safe_dump(SMALL))
+    result = snakemake(folder)
+    assert result.returncode == 0, result.stdout
+    return folder
+
+
+def test_a_second_run_does_nothing(project):
+    assert planned(project) == set()
+
+
+@pytest.mark.parametrize(
+    ("change", "rules"),
+    [
+        ("validation={folds: 3}", {"validate", "ttest", "report"}),
+        ("validation={alpha: 0.01}", {"ttest", "report"}),
+        ("missingness={replicates: 3}", {"inject", "missingness", "report"}),
+        ("discretize={method: quantile}", {"discretize", "report"}),
+    ],
+)
+def test_a_changed_parameter_reruns_only_what_it_affects(project, change, rules):
+    found = planned(project, "--config", change)
+    assert {rule for rule in found if not rule.startswith("publish")} == rules
+    assert "publish_kids_assignments" not in found
+
+
+def test_a_fresh_clone_with_results_computes_everything(project, tmp_path):
+    shutil.copytree(project / "results", tmp_path / "results")
+    shutil.copy(project / "config.yaml", tmp_path)
+    assert {"ingest", "select", "publish_kids_model"} <= planned(tmp_path)
+
+
+def test_a_steps_fingerprint_covers_the_code_it_runs_and_no_other():
+    def names(step):
+        return {path.name for path in files_of(step)}
+
+    assert {"passes.py", "poisson.py", "lanes.py", "climbing.py", "values.py"} <= names("select")
+    assert {"report.html", "style.py"} <= names("report")
+    assert names("select").isdisjoint({"style.py", "classifiers.py", "ttests.py"})
+    assert "passes.py" not in names("ingest") | names("ttest")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"validation": {"fold": 3}}, "unknown key 'validation.fold'. Did you mean 'folds'"),
+        ({"missingness": {"rates": [1.5]}}, "missingness.rates.0"),
+        ({"selection": {"cells": "ful"}}, "selection.cells"),
+        ({"datasets": {"t": {"lable": "y", "path": "t.csv"}}}, "datasets.t.lable"),
+        ({"datasets": {"t": {"path": "nowhere.csv"}}}, "no file 'nowhere.csv'"),
+        ({"version": 2}, "format version 2"),
+    ],
+)
+def test_a_bad_config_is_refused_by_name(change, message):
+    with pytest.raises(DataError, match=message):
+        Plan(SMALL | change)
+
+
+def test_a_bad_config_stops_snakemake_before_any_job(tmp_path):
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(SMALL | {"sead": 1}))
+    result = snakemake(tmp_path)
+    assert result.returncode != 0
+    assert "'sead'" in result.stdout
+    assert not (tmp_path / "work").exists()
+
+
+def test_a_tolerance_that_yaml_reads_as_text_is_a_number():
+    assert (
+        configuration.complete(SMALL | yaml.safe_load("selection: {tol: 1e-6}"))["selection"]["tol"]
+        == 1e-6
+    )
+
+
+def test_the_projects_config_lists_every_parameter():
+    config = yaml.safe_load((ROOT / "config.yaml").read_text())
+    for section in configuration.SECTIONS:
+        assert config[section].keys() == configuration.defaults(section).keys()
+
+
+def test_a_version_1_config_still_opens_whole():
+    stored = yaml.safe_load((FIXTURES / "format-1/config.yaml").read_text())
+
+    def kept(old, new):
+        return (
+            all(kept(own, new[key]) for key, own in old.items())
+            if isinstance(old, dict)
+            else old == new
+        )
+
+    assert kept(stored, configuration.complete(stored))
+
+
+def test_a_missed_published_figure_fails_the_check(tmp_path):
+    (tmp_path / "r.csv").write_text("study,quantity,ok\nprostate,K,true\nchildren,t,false\n")
+    with pytest.raises(ValueError, match="children, t"):
+        check.run(Job({}, [tmp_path / "r.csv"], [tmp_path / "ok"]))
