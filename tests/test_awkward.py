@@ -171,6 +171,22 @@ def test_more_clusters_than_distinct_rows():
     assert select_model(table, cells=None, random_state=0).table_.bic.isna().sum() == 4
 
 
+def test_duplicate_clusters_are_reported():
+    balanced = pd.DataFrame(list(np.ndindex(2, 2, 2, 2)) * 5)
+    with pytest.warns(MultimixWarning, match="clusters are the same"):
+        Multimix(2).fit(balanced, initial_labels=np.arange(80) < 32)
+
+
+@quiet
+def test_an_outlier_in_collinear_columns_leaves_a_usable_model():
+    wild = np.array([1e7, *np.random.default_rng(0).normal(size=99)])
+    table = np.column_stack([wild, wild, X.index[:100]])
+    model = Multimix(cells="full").fit(table)
+    assert model.floored_columns_ == [0, 1]
+    assert model.score_samples(table).sum() == pytest.approx(model.log_likelihood_)
+    assert np.isfinite(model.sample(5)[0]).all()
+
+
 def test_a_latent_class_model_that_the_table_cannot_identify():
     with pytest.warns(MultimixWarning, match="not identified"):
         model = Multimix(2, random_state=0).fit(X[["g", "a"]])

@@ -11,7 +11,7 @@ from multimix.cells.base import Arrays, Cell, Layout, Parameter, Sharing
 from multimix.cells.compiled import gaussian
 from multimix.cells.compiled.buffers import round_up
 from multimix.cells.compiled.lanes import NARROW
-from multimix.cells.compiled.matrices import eigensolver_address
+from multimix.cells.compiled.matrices import RELATIVE_FLOOR, eigensolver_address
 from multimix.cells.compiled.protocol import BLOCK
 from multimix.cells.distributions import NormalMixture, choose_by_cluster
 from multimix.data import limits
@@ -155,7 +155,9 @@ class NormalCell(Cell):
         return columns | dict.fromkeys(self.categorical, levels)
 
     def floored(self, params: Arrays) -> list[tuple[int, Numeric]]:
-        units = np.sqrt(np.outer(self.floors, self.floors))
+        variances = np.diagonal(params["covariance"], axis1=1, axis2=2)
+        floors = np.maximum(self.floors, RELATIVE_FLOOR * variances)
+        units = np.sqrt(floors[:, :, None] * floors[:, None])
         eigenvalues, vectors = np.linalg.eigh(params["covariance"] / units)
         low = eigenvalues <= 1 + 1e-6 + 1e-14 * eigenvalues[:, -1:]
         involvement = (vectors**2 * low[:, None, :]).sum(axis=2)

@@ -62,13 +62,16 @@ class Mixture:
         arrays = [{name: array[order] for name, array in own.items()} for own in self.arrays]
         return Mixture(self.engine, self.engine.pack(arrays), self.sizes[order])
 
+    def by_cluster(self) -> np.ndarray:
+        """The cells' parameters, a row per cluster."""
+        return np.hstack([a.reshape(len(a), -1) for own in self.arrays[1:] for a in own.values()])
+
     def canonical(self) -> "Mixture":
         """Largest cluster first; among equals, by their parameters."""
         weights = self.weights.round(6)
         order = np.argsort(-weights)
         if len(set(weights.tolist())) < len(weights):
-            flat = [a.reshape(len(a), -1) for own in self.arrays[1:] for a in own.values()]
-            order = np.lexsort([*np.hstack(flat).round(4).T[::-1], -weights])
+            order = np.lexsort([*self.by_cluster().round(4).T[::-1], -weights])
         return self.reordered(order)
 
     def smoothed(self, row_weight: float = 1.0) -> "Mixture":

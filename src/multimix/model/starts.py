@@ -57,7 +57,7 @@ def _repaired(
     """
     engine = fit.mixture.engine
     for _ in range(
-        engine.n_clusters if engine.n_clusters > 2 and fit.health != fitting.FAILED else 0
+        engine.n_clusters if engine.n_clusters > 2 else 0
     ):
         labels = relocations(table, features, fit.mixture.posterior(table), seeds[:1])
         if not len(labels):
@@ -89,6 +89,8 @@ def fit_from_starts(engine: Engine, table: Table, seed: int, effort: Effort) -> 
     order, health = fitting.race(
         engine, sample, runs, max(4, effort.n_init // 4), _SHORT_RUN, trying
     )
+    if health[order[0]] == fitting.FAILED:
+        return fitting.result(engine, runs, order[0], health)
     close = (1e-6 if sample is table else 1e-3) * table.total_weight
     first = fitting.result(engine, runs, order[0], health)
     fit = _repaired(first, sample, features, seeds, trying, close) if effort.tol else first

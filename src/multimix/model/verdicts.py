@@ -90,6 +90,9 @@ def caveats(fit: Fit, table: Table, tol: float) -> list[str]:
         )
     if not fit.converged and tol > 0:
         found.append(f"EM did not converge in max_iter={fit.n_iter} passes. Raise max_iter.")
+    rows = mixture.by_cluster()
+    if any((np.abs(rows[:k] - rows[k]).max(axis=1) < 1e-4).any() for k in range(1, len(rows))):
+        found.append(f"Two of the {len(rows)} clusters are the same: the data support fewer.")
     if not identified(mixture):
         found.append(
             f"The model is not identified: it has {mixture.n_parameters} parameters, more than "

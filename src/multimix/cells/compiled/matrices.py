@@ -9,6 +9,8 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from multimix.cells.compiled.buffers import call, helper, routine, view
 
+RELATIVE_FLOOR = 1e-9  # of a variance itself: below it, float64 cannot invert the matrix
+
 
 @cache
 def eigensolver_address() -> int:
@@ -17,7 +19,7 @@ def eigensolver_address() -> int:
 
 @helper
 def floor_workspace(p: int) -> int:
-    return p * p + 4 * p + 8
+    return p * p + 5 * p + 8
 
 
 @routine
@@ -75,8 +77,11 @@ def _word(work: Any, at: int, value: int) -> Any:
 
 
 @routine
-def floor_eigenvalues(matrix: Any, floors: Any, p: int, eigensolver: int, work: Any) -> bool:
-    """Raise to 1 the eigenvalues of `matrix` in units of `floors`. True if any was that low."""
+def floor_eigenvalues(matrix: Any, least: Any, p: int, eigensolver: int, work: Any) -> bool:
+    """Raise to 1 the eigenvalues of `matrix` in units of its floors. True if any was that low."""
+    floors = view(work, p * p + 4 * p + 8, p)
+    for a in range(p):
+        floors[a] = max(least[a], RELATIVE_FLOOR * matrix[a * p + a])
     if cholesky(matrix, floors, 1.0 + 1e-6, p, work):
         return False
     for a in range(p):
