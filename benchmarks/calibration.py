@@ -11,7 +11,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 from stepmix.bootstrap import blrt
 from stepmix.stepmix import StepMix
 
@@ -110,7 +110,7 @@ def coverage(seed):
     row["pooled multiple imputation"] = np.mean((pooled.lower <= means) & (means <= pooled.upper))
 
     dose = rng.normal(size=ROWS)
-    X, _ = population(rng, cluster=(rng.random(ROWS) < expit(0.8 * dose - 0.7)).astype(int))
+    X, _ = population(rng, cluster=(rng.random(ROWS) < special.expit(0.8 * dose - 0.7)).astype(int))
     summary = (
         Multimix(2, n_init=8, random_state=seed, **CELLS)
         .fit(X, covariates=pd.DataFrame({"dose": dose}))
@@ -119,7 +119,7 @@ def coverage(seed):
     row["covariates"] = covered(summary, [("odds ratio", "dose", "", [np.exp(0.8)])])
 
     X, _ = population(rng, 2 * ROWS)
-    chance = 0.2 + 0.6 * expit(X.u - 1)
+    chance = 0.2 + 0.6 * special.expit(X.u - 1)
     drawn = rng.random(len(X)) < chance
     survey = Multimix(2, n_init=8, random_state=seed, weight_kind="sampling", **CELLS)
     row["sampling weights, all families"] = covered(
