@@ -10,15 +10,15 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import peers
 from joblib import Parallel, delayed
 from scipy import special
 from stepmix.bootstrap import blrt
 from stepmix.stepmix import StepMix
-
-import peers
-from multimix import Multimix, inference, inject_missing
 from tables import blobs, draw_levels
 from timing import best_seconds, show
+
+from multimix import Multimix, inference, inject_missing
 
 ROWS, SHARE = 1000, 0.35
 JOINT = np.array([[0.4, 0.1, 0.2, 0.3], [0.15, 0.35, 0.3, 0.2]])

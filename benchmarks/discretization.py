@@ -5,13 +5,13 @@ from itertools import chain
 
 import pandas as pd
 from joblib import Parallel, delayed
+from tables import DEVELOPMENT, HELD_OUT
 
 from multimix import Multimix, select_model
 from multimix.datasets import make_children
 from multimix.discretize.transformer import METHODS
 from multimix.validation import holdouts
 from multimix.validation.classifiers import evaluate
-from tables import DEVELOPMENT, HELD_OUT
 
 
 def scores(splits, template, methods, total_bins):

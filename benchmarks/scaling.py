@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import KBinsDiscretizer
-
-from multimix import MixtureDiscretizer, Multimix
 from tables import blobs
 from timing import best_seconds, show
+
+from multimix import MixtureDiscretizer, Multimix
 
 FIRST_FIT = """
 import time, numpy

@@ -4,14 +4,14 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import peers
 from joblib import Parallel, delayed
 from sklearn.metrics import adjusted_rand_score
-
-import peers
-from multimix import inject_missing, select_model
-from multimix.datasets import load_prostate
 from tables import DEVELOPMENT, HELD_OUT, blobs, planted
 from timing import best_seconds, show
+
+from multimix import inject_missing, select_model
+from multimix.datasets import load_prostate
 
 PUBLISHED = [
     (55, -11386.265),
@@ -37,7 +37,8 @@ def prostate():
     sweep = [peers.stepmix(table, n_continuous, k, n_init=10, random_state=0) for k in range(1, 7)]
     theirs, _ = best_seconds(lambda: [model.fit(table) for model in sweep])
     print(
-        f"K = 1 to 6: {ours:.2f} s and K = {found.best_.n_components}; StepMix's plain sweep: {theirs:.2f} s"
+        f"K = 1 to 6: {ours:.2f} s and K = {found.best_.n_components}; "
+        f"StepMix's plain sweep: {theirs:.2f} s"
     )
 
 
@@ -47,9 +48,7 @@ def wide():
         if correlated:
             table[:, :70] += np.random.default_rng(0).normal(size=(2000, 1))
         seconds, found = best_seconds(lambda table=table: select_model(table, random_state=0))
-        print(
-            f"2,000 x 100, 20% missing, K = 3, {name}: {seconds:.0f} s, K = {found.best_.n_components}"
-        )
+        print(f"2,000 x 100, K = 3, {name}: {seconds:.0f} s, K = {found.best_.n_components}")
 
 
 def recovered(seed):

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import peers
 from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
-
-import peers
-from multimix import Multimix
 from tables import blobs
 from timing import best_seconds, show
+
+from multimix import Multimix
 
 
 class Job(NamedTuple):

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import EVERY_FAMILY, mixed_table
 from sklearn.metrics import adjusted_rand_score
 
-from conftest import EVERY_FAMILY, mixed_table
 from multimix import DataError, FitError, Multimix, MultimixWarning, select_model
 
 quiet = pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
@@ -122,6 +122,18 @@ def test_a_level_seen_once_in_a_location_cell():
     table = X.assign(g=["rare", *X.g[1:]])
     model = Multimix(2, random_state=0, **EVERY_FAMILY).fit(table)
     assert np.mean(model.predict(table.assign(g="rare")) == CLUSTER) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lone_location_cell_keeps_its_clusters_matched_across_levels(seed):
+    rng = np.random.default_rng(seed)
+    level = rng.integers(3, size=len(X))
+    table = pd.DataFrame({"level": level, "size": rng.normal(8.0 * CLUSTER + 5 * level)})
+    model = Multimix(2, cells=[["level", "size"]], shared_covariance=True, random_state=seed).fit(
+        table
+    )
+    assert adjusted_rand_score(CLUSTER, model.predict(table)) > 0.98
+    assert model.score_samples(table).sum() == pytest.approx(model.log_likelihood_)
 
 
 def test_tied_scores_with_real_clusters_are_fitted_and_named():

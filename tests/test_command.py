@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from conftest import mixed_table
 from filelock import FileLock
 
-from conftest import mixed_table
 from multimix.cli.main import main
 
 COMMAND = [sys.executable, "-m", "multimix"]
@@ -133,9 +133,11 @@ def test_users_text_stays_text(out):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_report_opens_offline_in_chromium(out, tmp_path):
-    probe = """<script>onload = () => { document.title = [...document.images].map(i => i.naturalWidth > 0).join()
-        + " fetched " + performance.getEntriesByType("resource").filter(r => !r.name.startsWith("data:")).length
-        + " overflows " + (document.documentElement.scrollWidth > innerWidth) }</script>"""
+    probe = """<script>onload = () => {
+        const fetched = performance.getEntriesByType("resource").filter(r => !/^data:/.test(r.name))
+        document.title = [...document.images].map(i => i.naturalWidth > 0).join()
+            + " fetched " + fetched.length
+            + " overflows " + (document.documentElement.scrollWidth > innerWidth) }</script>"""
     page = tmp_path / "report.html"
     page.write_text((out / "report.html").read_text() + probe)
     flags = [

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 import yaml
-
 from conftest import ROOT
+
 from multimix.cli import config as configuration
 from multimix.cli.main import build_parser, main
 from multimix.datasets import load_prostate

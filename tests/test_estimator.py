@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import EVERY_FAMILY, mixed_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
@@ -11,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from conftest import EVERY_FAMILY, mixed_table
 from multimix import DataError, MixtureDiscretizer, Multimix, MultimixWarning, inject_missing
 from multimix.datasets import make_children
 

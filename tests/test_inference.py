@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import EVERY_FAMILY, expanded, mixed_table
 from scipy import stats
 
-from conftest import EVERY_FAMILY, expanded, mixed_table
 from multimix import DataError, Multimix, inference, inject_missing
 from multimix.model.matching import best_order
 

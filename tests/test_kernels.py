@@ -1,15 +1,15 @@
 """The compiled passes against the naive version, over random partitions and masks."""
 
+import naive
 import numba
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import EVERY_FAMILY, mixed_table
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
-import naive
-from conftest import EVERY_FAMILY, mixed_table
 from multimix import Multimix, inject_missing
 from multimix.cells.compiled import lanes
 from multimix.model.engine import Runs

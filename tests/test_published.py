@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from conftest import PROSTATE_CELLS, expanded
 from sklearn.mixture import GaussianMixture
 
-from conftest import PROSTATE_CELLS, expanded
 from multimix import Multimix, select_model
 from multimix.datasets import load_prostate, make_children
 from multimix.replicas import children

@@ -30,6 +30,7 @@ FORMS = {
     "empty rows": TEXT.replace("\n003", "\n\n,,,\n  \n003") + "\n,,,\n",
     "padded cells": CLEAN.to_csv(index=False, sep=";").replace(";", " ; "),
     "trailing separators": TEXT.replace("\n", ",\n"),
+    "rule under the header": TEXT.replace("\n", "\n---,-,,-\n", 1),
     "letter case": TEXT.replace("mild", "MILD", 1),
     "repeated header": TEXT.replace("\n005", "\ncode,size,count,pain\n005"),
     **{
@@ -84,6 +85,11 @@ def test_an_ambiguous_file_names_the_cause_and_its_option_settles_it(
 def test_extra_missing_codes_match_however_they_are_written(tmp_path):
     frame = read(tmp_path, "a,b\n-99,x\n-99.0,-99\n2.5,y\n", missing=[-99])
     assert frame.isna().sum().tolist() == [2, 1]
+
+
+def test_dates_with_dots_are_not_taken_for_broken_numbers(tmp_path):
+    days = [f"{day:02d}.01.2020" for day in range(1, 13)]
+    assert read(tmp_path, CLEAN.assign(seen=days).to_csv(index=False)).seen.tolist() == days
 
 
 def test_signs_and_genotypes_are_real_levels(tmp_path):

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import PROSTATE_CELLS, mixed_table
 from scipy import stats
 from sklearn.base import clone
 
-from conftest import PROSTATE_CELLS, mixed_table
 from multimix import DataError, Multimix, select_model
 from multimix.datasets import load_prostate
 

@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-
 from conftest import EVERY_FAMILY, FIXTURES, mixed_table
-from multimix import DataError, FitError, MixtureDiscretizer, Multimix
+from hypothesis import given
 from test_kernels import problems
+
+from multimix import DataError, FitError, MixtureDiscretizer, Multimix
 
 pytestmark = pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import PROSTATE_CELLS, mixed_table
 from scipy import stats
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from conftest import PROSTATE_CELLS, mixed_table
 from multimix import Multimix
 from multimix.validation import classifiers, holdouts
 from multimix.validation.missingness import MissingnessStudy

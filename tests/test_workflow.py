@@ -7,8 +7,8 @@ import sys
 
 import pytest
 import yaml
-
 from conftest import FIXTURES, ROOT
+
 from multimix import DataError
 from multimix.cli import config as configuration
 from multimix.cli.fingerprint import files_of

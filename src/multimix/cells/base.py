@@ -156,6 +156,12 @@ class Cell(Part):
         """The parameters with one pseudo-observation per cluster, for assigning rows."""
         return params
 
+    def untangled(self, params: Arrays, weights: np.ndarray) -> tuple[Arrays, np.ndarray] | None:
+        """Where no other cell tells the clusters apart: the most natural of the parameters and
+        weights that have this same likelihood. None if there is nothing to choose.
+        """
+        return None
+
     def floored(self, params: Arrays) -> list[tuple[int, Numeric]]:
         """The (cluster, column) pairs whose spread rests on the floor."""
         return []

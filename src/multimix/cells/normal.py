@@ -6,6 +6,7 @@ from itertools import accumulate, combinations_with_replacement
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from multimix.cells.base import Arrays, Cell, Layout, Parameter, Sharing
 from multimix.cells.compiled import gaussian
@@ -56,7 +57,7 @@ class NormalCell(Cell):
         in_scratch = [BLOCK * count for count in accumulate(rows)]
         level_position = self.categorical[0].position if self.categorical else 0
         head = [p, self.n_levels, level_position, self.sharing != "none", self.sharing == "all"]
-        spec = gaussian.Spec(*head, eigensolver_address(), *in_derived, *in_scratch)
+        spec = gaussian.Spec(*[*head, eigensolver_address(), *in_derived, *in_scratch])
         return Layout(
             [*spec, *(column.position for column in self.numeric)],
             [*self.floors, *_pattern_terms(p)],
@@ -190,3 +191,19 @@ class LocationCell(NormalCell):
             return smooth
         overall = (probability * mean).sum(axis=1, keepdims=True)
         return smooth | {"mean": np.where(unseen, overall, mean)}
+
+    def untangled(self, params: Arrays, weights: np.ndarray) -> tuple[Arrays, np.ndarray] | None:
+        # With one covariance, the clusters can be renumbered within each level separately.
+        # Match them across levels by where they lie about their level's mean.
+        if self.sharing != "covariance":
+            return None
+        joint, mean = params["probability"] * weights[:, None], params["mean"].copy()
+        centered = mean - np.einsum("kl,klp->lp", joint / joint.sum(axis=0), mean)
+        whitened = centered @ np.linalg.inv(np.linalg.cholesky(params["covariance"][0])).T
+        anchor = whitened[:, joint.sum(axis=0).argmax()]
+        for level in range(self.n_levels):
+            distances = ((anchor[:, None] - whitened[:, level]) ** 2).sum(axis=2)
+            order = linear_sum_assignment(distances * joint[:, level])[1]
+            joint[:, level], mean[:, level] = joint[order, level], mean[order, level]
+        weights = joint.sum(axis=1)
+        return params | {"probability": joint / weights[:, None], "mean": mean}, weights

@@ -1,6 +1,7 @@
 """The `multimix` command's arguments. Nothing heavy is imported until they are parsed."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -69,7 +70,7 @@ def _add_run(commands: Any) -> None:
     run = commands.add_parser(
         "run",
         help="cluster a table and write a report",
-        description="Choose and fit a model, assign and impute rows, discretize, and write a report.",
+        description="Choose and fit a model, assign, impute and discretize, and write a report.",
         epilog=_RUN_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -201,5 +202,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     args = build_parser().parse_args(
         words[:cut], argparse.Namespace(for_snakemake=words[cut + 1 :])
     )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a column's name may not fit the terminal
     with reporting_failures():
         import_module(f"multimix.cli.{args.command}").execute(args)

@@ -48,7 +48,8 @@ class Terminal:
     def choice(self, choice: dict[str, Any], report: Path) -> None:
         shares = ", ".join(f"{weight:.0%}" for weight in choice["weights"])
         self.say(
-            f"Model: K = {choice['n_components']} ({shares}), {choice['criterion']} {choice['value']:,.1f}"
+            f"Model: K = {choice['n_components']} ({shares}), "
+            f"{choice['criterion']} {choice['value']:,.1f}"
         )
         self.say(f"Cells: {choice['cells']}")
         for note in choice["notes"]:

@@ -76,7 +76,8 @@ class Numeric:
         if len(distinct) < 100 and len(x) >= 2 * _SCALE_SAMPLE:
             distinct = _distinct(x)
         if len(distinct) and not (np.isfinite(distinct[0]) and np.isfinite(distinct[-1])):
-            raise DataError(f"Column {str(name)!r} holds an infinite value.")
+            row = np.isinf(x).argmax() + 1
+            raise DataError(f"Column {str(name)!r} holds an infinite value in row {row}.")
         if transform is not None:
             distinct = _distinct(transform.forward(distinct))
         last = len(distinct) - 1

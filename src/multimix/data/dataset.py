@@ -1,6 +1,5 @@
 """A data set of the workflow: its table, and the role of each column, fixed once."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -84,12 +83,11 @@ class Dataset:
             pairs = zip(spelled_as_in(frame, entry[key]), entry[key].values(), strict=True)
             return {name: value for name, value in pairs if name not in aside}
 
-        options = {key: for_modelled(key) for key in ("transforms", "families")}
-        declared = (
-            [name for name in names if name not in aside] for names in (categorical, numeric)
+        options: dict[str, Any] = {key: for_modelled(key) for key in ("transforms", "families")}
+        categorical, numeric = (
+            [name for name in own if name not in aside] for own in (categorical, numeric)
         )
-        with warnings.catch_warnings(action="ignore"):
-            schema = Schema.infer(Source(modelled), *declared, transforms=options["transforms"])  # type: ignore[misc]
+        schema = Schema.infer(Source(modelled, None), categorical, numeric, options["transforms"])
         options["categorical"] = [column.name for column in schema.categorical]
         options["continuous"] = [column.name for column in schema.numeric]
         options["weight_kind"] = entry["weight_kind"] or "frequency"

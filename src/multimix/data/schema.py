@@ -140,7 +140,7 @@ class Schema:
                     f"Column {name!r} holds an infinite value in row {rows.start + row + 1}."
                 )
             for column, transform in transformed:
-                outside.append(np.count_nonzero(transform.outside(slab[column.position])))
+                outside.append(int(transform.outside(slab[column.position]).sum()))
                 slab[column.position] = transform.forward(slab[column.position])
             slab -= center
             slab *= inverse_scale

@@ -110,6 +110,11 @@ class RawColumn:
             values = sorted(values)
         else:
             values = sorted(values, key=str)
+        # Whole numbers are floats only because their column has missing values.
+        values = [
+            int(v) if isinstance(v, float) and v.is_integer() and abs(v) < 2**53 else v
+            for v in values
+        ]
         return tuple({level_text(value): plain(value) for value in values}.values())
 
 
@@ -178,7 +183,7 @@ def _as_matrix(X: Any) -> np.ndarray:
     from sklearn.utils import check_array
 
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), None, X.data)
+        X = np.ma.filled(X.astype(object), np.nan)
     elif isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # keeps numbers as numbers beside text
     return check_array(X, dtype=None, ensure_all_finite=False)

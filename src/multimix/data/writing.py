@@ -48,11 +48,11 @@ def stream_csv(frame: "pd.DataFrame", stream: BinaryIO) -> None:
     columns = []
     for name, series in frame.items():
         if series.dtype.kind in "iufb":
-            column = pl.from_pandas(series, nan_to_null=True)
+            column = pl.Series(pl.from_pandas(series, nan_to_null=True))
             if series.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all():
                 column = column.cast(pl.Int64)  # floats only because they can be missing
         else:
-            column = pl.from_pandas(series.astype("string"))
+            column = pl.Series(pl.from_pandas(series.astype("string")))
             risky = column.str.contains(f"^{FORMULA}") & ~column.str.contains(f"^{_NUMBER}$")
             column = ("'" + column).zip_with(risky.fill_null(False), column)
         columns.append(column.alias(_inert(str(name))))

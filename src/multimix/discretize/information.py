@@ -1,9 +1,9 @@
 """Cut all columns jointly, to keep the most information about the clusters.
 
-Rows, half of them real and half simulated, carry their cluster probabilities as targets. An additive
-multinomial logit on the bins is fitted to them, a column at a time: with the other columns held
-fixed, a Newton step makes the best cuts a one-dimensional dynamic programme. Every column starts
-with many bins, and the bins worth least are taken away.
+Rows, half real and half simulated, carry their cluster probabilities as targets. An additive model
+on the bins is fitted to them a column at a time: with the other columns held fixed, a Newton step
+makes the best cuts a one-dimensional dynamic programme. Every column starts with many bins, and
+the bins worth least are taken away.
 """
 
 from collections.abc import Mapping

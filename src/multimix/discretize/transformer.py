@@ -118,7 +118,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return self.model if fitted else clone(self.model).fit(X, covariates=covariates)
         if self.method not in ("information", "marginal"):
             return None
-        kinds = {"categorical": self.categorical, "continuous": self.continuous}
+        kinds: dict[str, Any] = {"categorical": self.categorical, "continuous": self.continuous}
         return select_model(
             X, covariates=covariates, random_state=seed, n_jobs=self.n_jobs, **kinds
         ).best_
@@ -133,7 +133,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ordered.items(), self._even_counts(len(ordered)), strict=True
         ):
             sample = own[:: max(1, len(own) // _UNIVARIATE_ROWS), None]
-            options = {
+            options: dict[str, Any] = {
                 "transforms": {0: column.transform},
                 "n_init": 4,
                 "tol": 1e-6,
@@ -204,7 +204,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.cut_points_ = {name: np.array(own.cuts) for name, own in bins.items()}
         self.fallback_ = {name: own.fallback for name, own in bins.items() if own.fallback}
         self.n_features_in_, self.coder_ = len(schema.names), Coder(list(bins.values()))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.feature_names is not None:
             self.feature_names_in_ = schema.feature_names
 

@@ -189,7 +189,7 @@ class Multimix(DensityMixin, BaseEstimator):
         self, schema: Schema, design: Design | None, mixture: Mixture, row_weight: float
     ) -> None:
         """Set everything that follows from the parameters alone."""
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         self.schema_, self.design_, self.mixture_, self.row_weight_ = (
             schema,
             design,

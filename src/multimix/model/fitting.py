@@ -58,6 +58,7 @@ def _ranked(
 
 def result(engine: Engine, runs: Runs, run: int, health: np.ndarray) -> Fit:
     mixture = Mixture(engine, runs.params[run].copy(), runs.sizes[run].copy())
+    mixture = mixture.untangled() if health[run] == HEALTHY else mixture
     converged = bool(runs.status[run] == passes.CONVERGED)
     return Fit(
         mixture, float(runs.log_likelihood[run]), int(runs.passes[run]), converged, int(health[run])
@@ -73,7 +74,7 @@ def race(
     effort: Effort,
     persist: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give all runs `short` passes, then finish the best and, if `persist`, others until one is healthy."""
+    """Give all runs `short` passes, and finish the best; if `persist`, until one is healthy."""
     everyone = np.arange(len(runs.states))
     if finalists < len(everyone):
         engine.advance(

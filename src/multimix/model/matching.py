@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 
 
 def best_order(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The order of `other`'s columns that overlaps most with `reference`'s; both (rows, clusters)."""
+    """The order of `other`'s clusters that best matches `reference`; both are (rows, clusters)."""
     return linear_sum_assignment(reference.T @ other, maximize=True)[1]
 
 

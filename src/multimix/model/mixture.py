@@ -9,7 +9,7 @@ import numpy as np
 
 from multimix.cells.base import Arrays, Cell
 from multimix.cells.distributions import choose, choose_by_cluster, own_cluster
-from multimix.cells.membership import Membership
+from multimix.cells.membership import Membership, Weights
 from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.table import Table
 from multimix.model.engine import Engine
@@ -61,6 +61,17 @@ class Mixture:
             return self
         arrays = [{name: array[order] for name, array in own.items()} for own in self.arrays]
         return Mixture(self.engine, self.engine.pack(arrays), self.sizes[order])
+
+    def untangled(self) -> "Mixture":
+        """See `Cell.untangled`."""
+        telling = [at for at, cell in enumerate(self.cells, 1) if cell.sharing != "all"]
+        if len(telling) != 1 or not isinstance(self.membership, Weights):
+            return self
+        arrays, (at,) = list(self.arrays), telling
+        if (found := self.cells[at - 1].untangled(arrays[at], arrays[0]["probability"])) is None:
+            return self
+        arrays[at], arrays[0] = found[0], {"probability": found[1]}
+        return Mixture(self.engine, self.engine.pack(arrays), found[1] * self.sizes.sum())
 
     def by_cluster(self) -> np.ndarray:
         """The cells' parameters, a row per cluster."""

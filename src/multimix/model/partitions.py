@@ -175,7 +175,7 @@ def partitions(
 def relocations(
     table: Table, features: np.ndarray, posterior: np.ndarray, seed: np.ndarray
 ) -> np.ndarray:
-    """Labels (candidates, padded rows) with a dispensable cluster dissolved and a wide one halved."""
+    """Labels (candidates, padded rows) with a spare cluster dissolved and a wide one halved."""
     n_rows, n_clusters = posterior.shape
     weights, labels = table.weights[:n_rows], posterior.argmax(axis=1)
     shares = np.einsum("i,ik->k", weights, posterior) / table.total_weight

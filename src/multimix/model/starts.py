@@ -56,9 +56,7 @@ def _repaired(
     With many clusters, almost every start puts two on one group and one on two groups.
     """
     engine = fit.mixture.engine
-    for _ in range(
-        engine.n_clusters if engine.n_clusters > 2 else 0
-    ):
+    for _ in range(engine.n_clusters if engine.n_clusters > 2 else 0):
         labels = relocations(table, features, fit.mixture.posterior(table), seeds[:1])
         if not len(labels):
             break

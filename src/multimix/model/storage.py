@@ -54,8 +54,10 @@ def _schema_record(schema: Schema) -> dict[str, Any]:
 
 def _column(kind: str, **fields: Any) -> Column:
     if kind == "categorical":
-        return Categorical(**fields | {"levels": tuple(fields["levels"])})
-    return Numeric(**fields | {"transform": Transform.parse(fields["transform"])})
+        fields["levels"] = tuple(fields["levels"])
+        return Categorical(**fields)
+    fields["transform"] = Transform.parse(fields["transform"])
+    return Numeric(**fields)
 
 
 def _schema(record: Mapping[str, Any]) -> Schema:

@@ -39,7 +39,8 @@ def require_fittable(engine: Engine, table: Table) -> None:
 def gross_outliers(engine: Engine, table: Table) -> dict[Numeric, float]:
     """For each column with a few values far from all the rest, the farthest."""
     highest, lowest = np.fmax.reduce(table.values, axis=1), np.fmin.reduce(table.values, axis=1)
-    farthest, found = np.where(highest > -lowest, highest, lowest).tolist(), {}
+    farthest = [max(ends, key=abs) for ends in zip(highest.tolist(), lowest.tolist(), strict=True)]
+    found = {}
     for cell in fitting.cells_of(engine):
         for column in cell.numeric if cell.standardized else ():
             z = farthest[column.position]

@@ -1,4 +1,4 @@
-"""Hunt and Jorgensen (1999), as tabulated in McLachlan and Peel's Finite Mixture Models, table 5.2."""
+"""Hunt and Jorgensen (1999), from table 5.2 of McLachlan and Peel's Finite Mixture Models."""
 
 from collections.abc import Iterator
 

@@ -44,9 +44,10 @@ def draw_density(axes: Any, model: Multimix, column: Numeric) -> None:
             np.unique(np.abs(between[:, None] - np.linspace(low, high, 31)).argmin(axis=0))
         ]
         edges = np.unique([between[0], *edges[1:-1], between[-1]])
+        edges = between if len(distinct) <= 30 else edges
         heights = np.histogram(z, edges, weights=weights)[0] / weights.sum() / np.diff(edges)
         axes.stairs(heights, style.position(column, edges), fill=True, color="#e4e4e4")
-    margin = 0.08 * (high - low) or 1.0
+    margin = max(0.08, 0.5 / max(1, len(distinct) - 1)) * (high - low) or 1.0
     grid = np.linspace(low - margin, high + margin, 150)
     densities = np.exp(model.mixture_.marginals[column].log_density(grid)) * model.weights_[:, None]
     for density, color in zip(densities, style.colors(len(densities)), strict=True):

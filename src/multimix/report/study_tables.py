@@ -52,7 +52,7 @@ def changed_rows(detail: dict[str, Any]) -> pd.DataFrame:
     return own.rename(columns=lambda name: name.replace("_", " "))
 
 
-def tests_at_rate_zero(tests: pd.DataFrame, metric: str = "auroc") -> pd.DataFrame:
+def at_rate_zero(tests: pd.DataFrame, metric: str = "auroc") -> pd.DataFrame:
     own = tests[(tests.rate == 0) & (tests.metric == metric)]
     return pd.DataFrame(
         {
@@ -100,7 +100,8 @@ def replica_beside_chain(
         ("K", fixed(replica["K"], 0), str(len(weights))),
         ("largest weight", fixed(replica["weight: first"]), fixed(weights[0])),
     ]
-    wanted = "protocol == 'simulated' and rate == 0 and classifier == 'forest' and method == 'marginal' and metric == 'auroc'"
+    wanted = "protocol == 'simulated' and rate == 0 and classifier == 'forest'"
+    wanted += " and method == 'marginal' and metric == 'auroc'"
     for own in () if tests is None else tests.query(wanted).itertuples():
         lines += [
             (

@@ -55,7 +55,7 @@ class Plot(Figure):
         with _styled():
             super().draw(renderer)
 
-    def savefig(self, *args: Any, **options: Any) -> None:  # type: ignore[override]
+    def savefig(self, *args: Any, **options: Any) -> None:
         with _styled():
             super().savefig(*args, **options)
 

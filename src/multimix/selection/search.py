@@ -1,13 +1,13 @@
 """Search the number of clusters, the cells, the transforms and the variables together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from multimix.cells.base import Sharing
 from multimix.data.errors import quoted
 from multimix.data.seeds import child_seed
-from multimix.model import verdicts
+from multimix.model import fitting, verdicts
 from multimix.model.estimator import Multimix
 from multimix.model.training import Training
 from multimix.selection.climbing import Climber
@@ -62,11 +62,13 @@ class Search:
                 return best, climber.trials
             self.aside |= found
 
-    def _with_sharing(self, structure: Structure, sharing: Sharing) -> Structure:
+    def _with_sharing(
+        self, structure: Structure, sharing: Sharing, common: Collection[int] = ()
+    ) -> Structure:
         """That sharing wherever a cell offers it. Columns set aside are common to all clusters."""
         specs = []
         for spec in structure:
-            aside = self.variants.origin[spec.members[0]] in self.aside
+            aside = self.variants.origin[spec.members[0]] in {*self.aside, *common}
             offered = sharing in self.space.cell(spec, 1).sharings
             specs.append(Spec(spec.members, "all" if aside else sharing if offered else "none"))
         return tuple(specs)
@@ -88,6 +90,16 @@ class Search:
         for structure in dict.fromkeys(self._openings()):
             climber.climb(climber.fit(structure, n_clusters, seed, "start"))
         best = best_of(climber.summits)
+        if best.health == fitting.ON_FLOOR:
+            # A column with a few tied values lures a cluster to each. See what the others say.
+            tied = {column for _, column in climber.mixture(best).floored()}
+            members = (m for spec in best.structure for m in spec.members)
+            lures = {self.variants.origin[m] for m in members if self.variants.columns[m] in tied}
+            structure = self._with_sharing(self._scaled_singles, "covariance", lures)
+            if any(spec.sharing != "all" for spec in structure):
+                best = best_of(
+                    [best, climber.climb(climber.fit(structure, n_clusters, seed, "start"))]
+                )
         self._challenge(climber, best, best.structure, "restart")
         return climber.trials
 
@@ -104,21 +116,10 @@ class Search:
             k: min(own, key=lambda t: t.score) if k == 1 else best_of(own)
             for k, own in explored.items()
         }
-        trials: list[Trial] = []
         offered: set[tuple[int, Structure]] = set()
-        while mixtures := [trial for k, trial in best.items() if k > 1 and trial.usable]:
-            leader = min(mixtures, key=lambda trial: trial.score)
-            offered.add((leader.n_clusters, leader.structure))
-            others = [k for k in best if k > 1 and (k, leader.structure) not in offered]
-            if not others:
-                break
-            for k in others:
-                offered.add((k, leader.structure))
-                climber = self._climber()
-                best[k] = self._challenge(climber, best[k], leader.structure, "revisit K")
-                trials += climber.trials
+        trials = self._revisit(best, offered)
         if 1 in best and self.variants.powers and min(best, key=lambda k: best[k].score) > 1:
-            trials += self._allow_for_skew(best)
+            trials += self._allow_for_skew(best) + self._revisit(best, offered)
         if self.space.n_rows < self.variants.training.table.n_rows:
             larger = Space(self.variants, _POLISHING_ROWS, self.criterion, self.seed)
             for k, trial in best.items():
@@ -131,6 +132,22 @@ class Search:
         for k, trial in best.items():
             trial.settings = self.variants.settings(trial.structure, k)
         return trials, list(best.values())
+
+    def _revisit(self, best: dict[int, Trial], offered: set[tuple[int, Structure]]) -> list[Trial]:
+        """Offer the leading structure to every other K, until the lead stops changing."""
+        trials: list[Trial] = []
+        while mixtures := [trial for k, trial in best.items() if k > 1 and trial.usable]:
+            leader = min(mixtures, key=lambda trial: trial.score)
+            offered.add((leader.n_clusters, leader.structure))
+            others = [k for k in best if k > 1 and (k, leader.structure) not in offered]
+            if not others:
+                break
+            for k in others:
+                offered.add((k, leader.structure))
+                climber = self._climber()
+                best[k] = self._challenge(climber, best[k], leader.structure, "revisit K")
+                trials += climber.trials
+        return trials
 
     def _allow_for_skew(self, best: dict[int, Trial]) -> list[Trial]:
         """Try one population with a fitted power for each skewed column: skew is not clusters.
@@ -167,6 +184,7 @@ class Search:
 
     def notes(self) -> list[str]:
         return [
-            f"Column {quoted([self.variants.columns[at].name])} was not used to find the clusters, since {why}."
+            f"Column {quoted([self.variants.columns[at].name])} was not used to find the "
+            f"clusters, since {why}."
             for at, why in self.aside.items()
         ]

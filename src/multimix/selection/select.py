@@ -109,7 +109,8 @@ class Selector:
                 f"criterion must be one of {quoted(criteria.CRITERIA)}, not {criterion!r}."
             )
         self.data = X, sample_weight, covariates
-        self.base = Multimix(**options | {"random_state": as_seed(options.get("random_state"))})
+        options["random_state"] = as_seed(options.get("random_state"))
+        self.base = Multimix(**options)
         self.training = self.base.prepare(*self.data)
         self.search, self.partitions = None, _partitions(cells)
         if isinstance(cells, str) and cells == "search":
@@ -175,9 +176,9 @@ class Selector:
                 self._finished(t, "converge", False)[0] if t.usable else t for t in summits
             ]
             trials = list(dict.fromkeys([*trials, *further, *finalists]))
-            healthy = {t.n_clusters for t in finalists if t.health == fitting.HEALTHY}
+            final_score = {trial.n_clusters: trial.score for trial in finalists}
             for trial in trials:
-                if trial.health == fitting.ON_FLOOR and trial.n_clusters in healthy:
+                if trial.health == fitting.ON_FLOOR and trial.score < final_score[trial.n_clusters]:
                     trial.withdraw()
         winner = self._winner(finalists, trials)
         final, model = self._finished(winner, winner.row["step"], adopt=True)
@@ -202,11 +203,11 @@ class Selector:
     def _winner(self, finalists: Sequence[Trial], trials: Sequence[Trial]) -> Trial:
         usable = [trial for trial in finalists if trial.usable]
         identified = [trial for trial in usable if trial.row["status"] != "not identified"]
-        if max((t.n_clusters for t in usable), default=0) <= 1 < max(t.n_clusters for t in trials):
+        largest = max((trial.n_clusters for trial in usable), default=0)
+        if largest <= 1 < max(trial.n_clusters for trial in trials):
             # With an outlier to blame, "no clusters" would be the wrong answer.
-            if advice := verdicts.outlier_advice(
-                self.base.engine_for(self.training), self.training.table
-            ):
+            engine = self.base.engine_for(self.training)
+            if advice := verdicts.outlier_advice(engine, self.training.table):
                 raise FitError(f"No model with several clusters could be fitted. {advice[0]}")
         if not usable:
             raise FitError(f"No model could be fitted: {trials[0].row['status']}")
@@ -227,13 +228,15 @@ class Selector:
         second = min(rivals, key=lambda trial: trial.score, default=None)
         if second is not None and math.fabs(gap := second.score - winner.score) < _CLOSE:
             notes.append(
-                f"A model with K = {second.n_clusters} is a close runner-up, {gap:.1f} behind in {name}."
+                f"A model with K = {second.n_clusters} is a close runner-up, "
+                f"{gap:.1f} behind in {name}."
             )
         telling = [
             c.name for cell in model.mixture_.cells if cell.sharing != "all" for c in cell.columns
         ]
         if k > 1 and len(telling) == 1 < len(model.mixture_.columns):
             notes.append(
-                f"Only {quoted(telling)} differs between the clusters, so they may just describe its shape."
+                f"Only {quoted(telling)} differs between the clusters, "
+                "so they may just describe its shape."
             )
         return notes + model.caveats_

@@ -19,7 +19,7 @@ def named_transforms(x: np.ndarray) -> list[str]:
 def _powers(x: np.ndarray, extreme: float, sign: float) -> Iterator[Transform]:
     distance = np.sort(sign * (x - extreme))
     # An origin right beside a tied extreme would give those rows any density at all.
-    tied = max(1, np.count_nonzero(distance == distance[0]))
+    tied = int(np.count_nonzero(distance == distance[0]))
     least = distance[min(2 * tied, len(x)) - 1] / 2
     for margin in sorted({max(margin * x.std(), least) for margin in _MARGINS}):
         yield from (Transform(power, float(extreme - sign * margin), sign) for power in _POWERS)

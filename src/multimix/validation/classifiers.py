@@ -42,7 +42,7 @@ def _arms(
     total_bins: int | None,
     seed: int,
 ) -> Iterator[tuple[str, int | None, np.ndarray]]:
-    """Each arm's name, number of bins and features. Baselines get the information method's total."""
+    """Each arm's name, bins and features. Baselines get as many bins as the information method."""
     table = model.encode(both)
     yield "continuous", None, _features(model, table, None, None)
     for method in (

@@ -107,7 +107,7 @@ class MissingnessStudy:
         settings = {k: v for k, v in self.template.get_params().items() if k != "n_components"}
 
         def direct() -> dict[str, Any]:
-            chosen = select_model(masked, counts, criterion=criterion, **settings | {"tol": 1e-6})
+            chosen = select_model(masked, counts, criterion=criterion, **settings)
             return self._scores(masked, masked) | {"chosen_k": chosen.best_.n_components}
 
         def dropping() -> dict[str, Any]:

@@ -94,7 +94,9 @@ def _loader(width: int) -> Any:
     @intrinsic
     def load(_: Any, buffer: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            vector = builder.load(_vector_at(context, builder, buffer, *args, width), align=1)
+            vector = builder.load(
+                _vector_at(context, builder, buffer, args[0], args[1], width), align=1
+            )
             if buffer.dtype == types.float64:
                 return vector
             return builder.sitofp(vector, ir.VectorType(_DOUBLE, width))
@@ -146,7 +148,7 @@ def load_tile(_: Any, buffer: Any, index: Any, stride: Any) -> Any:
             source = _vector_at(context, builder, buffer, args[0], at, NARROW)
             parts.append(builder.load(source, align=1))
             at = builder.add(at, args[2])
-        halves = [_shuffle(builder, *pair, range(2 * NARROW)) for pair in (parts[:2], parts[2:])]
+        halves = [_shuffle(builder, a, b, range(2 * NARROW)) for a, b in (parts[:2], parts[2:])]
         return _shuffle(builder, halves[0], halves[1], range(WIDE))
 
     return Lanes(WIDE)(buffer, types.intp, types.intp), emit

@@ -26,10 +26,17 @@ class Study(NamedTuple):
         def sampled(whole: Any) -> Any:
             return None if whole is None else whole.iloc[rows].reset_index(drop=True)
 
+        # Hundreds of refits, whose last digits matter to no classifier and no agreement.
+        effort = {
+            "n_init": max(1, selection.best_.n_init // 3),
+            "tol": max(selection.best_.tol, 1e-6),
+        }
         driver = job.settings["depends_on"]
         return Study(
-            *map(sampled, (dataset.X, dataset.label, dataset.identifiers)),  # type: ignore[call-arg]
+            X=sampled(dataset.X),
+            label=sampled(dataset.label),
+            identifiers=sampled(dataset.identifiers),
             model=selection.best_,
-            template=clone(selection.best_).set_params(weight_kind="frequency"),
+            template=clone(selection.best_).set_params(weight_kind="frequency", **effort),
             depends_on=None if driver is None else spelled_as_in(dataset.X, [driver])[0],
         )

@@ -83,8 +83,8 @@ def _grid(content: bytes, sep: str, width: int, lines_above: int) -> pd.DataFram
             raise DataError(f"The file cannot be read as a table: {error}") from None
         row = ragged[0]
         raise DataError(
-            f"Row {row.number + lines_above} has {row.actual_columns} field(s) where the header has "
-            f"{width}: {row.text[:60]!r}. Mend or remove it, or give --sep or --header-row."
+            f"Row {row.number + lines_above} has {row.actual_columns} field(s) where the header "
+            f"has {width}: {row.text[:60]!r}. Mend or remove it, or give --sep or --header-row."
         ) from None
     grid = pd.DataFrame({name: own.str.strip() for name, own in table.to_pandas().items()})
     # An open quote in the last column takes in the rest of the file without any error.

@@ -108,6 +108,8 @@ def trimmed(body: pd.DataFrame, names: list[str], first: int) -> pd.DataFrame:
     """
     filled = body.ne("")
     keep = filled.any(axis=1)
+    if len(body) and all(not cell.strip("-=") for cell in body.iloc[0]):
+        keep.iloc[0] = False  # a rule under the header
     if any(names):
         repeats = body.index[body.iloc[:, 0] == names[0]]
         keep[repeats] &= ~(body.loc[repeats] == names).all(axis=1)

@@ -10,14 +10,15 @@ from multimix.data.source import MOST_CATEGORY_VALUES
 
 _MOST_AUTOMATIC_LEVELS = 100
 _NUMBERING_NAME = re.compile(
-    r"(.*[\W_])?(patient|subject|participant|respondent|record|case|sample|row|rownames|index|serial|key|code|no\.?|nr|number|#)"
-    r"|column 1|unnamed: 0",
+    r"(.*[\W_])?(patient|subject|participant|respondent|record|case|sample|row|rownames"
+    r"|index|serial|key|code|no\.?|nr|number|#)|column 1|unnamed: 0",
     re.IGNORECASE,
 )
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"(\w+,? )?(\d{1,4}[-/.] ?\d{1,2}[-/.] ?\d{1,4}|\d{4}-[01]\d\b"
-    rf"|\d{{1,2}}(st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH}[-/ ]\d{{1,2}}(st|nd|rd|th)?,?[-/ ]\d{{2,4}}"
+    rf"|\d{{1,2}}(st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}"
+    rf"|{_MONTH}[-/ ]\d{{1,2}}(st|nd|rd|th)?,?[-/ ]\d{{2,4}}"
     rf"|{_MONTH}[-/ ]\d{{2,4}}$|\d{{1,2}}:\d\d)",
     re.IGNORECASE,
 )

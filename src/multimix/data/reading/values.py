@@ -18,7 +18,7 @@ _MISSING = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "\
 _MISSING += [".", "..", "?", "-", "--", "–", "—"]
 _GAPS = " '\u2019\u00a0\u202f"
 _UNIT = r"^[$€£¥]\s*|\s*[%$€£¥]$"
-_WITH_UNIT = r"^[<>≤≥~]?\s*[+-]?\d[\d.,]*\s*[^\d\s\-/:.,]{0,8}$"
+_WITH_UNIT = r"^[<>≤≥~]?\s*[+-]?\d+([.,]\d{3})*([.,]\d+)?\s*[^\d\s\-/:.,]{0,8}$"
 ID_NAME = re.compile(
     r"(.*[\W_])?(id|identifier|uuid|mrn|zip|postcode)|.*[a-z](?-i:(?<=[a-z])I[Dd])|id[\W_].*",
     re.IGNORECASE,
@@ -70,7 +70,7 @@ class Cleaner:
         columns, texts = {}, {}
         for name, series in frame.reset_index(drop=True).items():
             if pd.api.types.infer_dtype(series) in ("string", "empty"):
-                texts[name] = pl.from_pandas(series.astype("str")).cast(pl.String).str.strip_chars()
+                texts[name] = pl.Series(series.astype("str"), dtype=pl.String).str.strip_chars()
             elif self.role(name) == "text":
                 columns[name] = series
             elif isinstance(series.dtype, pd.CategoricalDtype):
