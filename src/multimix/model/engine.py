@@ -16,7 +16,7 @@ from multimix.model import passes
 
 # Estimated seconds. They decide how work is shared out, never what is computed.
 _WORTH_A_THREAD = 2e-4
-_BETWEEN_INTERRUPTS = 0.2
+_BETWEEN_INTERRUPTS = 0.05  # well under a second, since missing values can cost ten times more
 _MOST_CHUNKS = 64
 _NOTHING = np.empty(0)
 _NO_LABELS = np.empty(0, dtype=np.int16)
@@ -127,13 +127,13 @@ class Engine:
     def _sum_chunks(self, table: Table, params: np.ndarray, sums: np.ndarray, threads: int) -> None:
         """A pass at parameters that this thread has prepared."""
         chunk_rows, derived = self._chunk_rows(table), self._buffers.derived
-        spread(
-            lambda ends: passes.sum_chunks(
-                self._job(table, chunk_rows, derived), params, sums, *ends
-            ),
-            self.shares(len(sums) // (self._n_stats + 8), self.pass_seconds(table), threads),
-            threads,
-        )
+        step = len(self.shares(len(sums) // (self._n_stats + 8), self.pass_seconds(table), threads))
+
+        def share(first: int) -> None:
+            # Every so many chunks, not a run of them: rows are sorted by how much they miss.
+            passes.sum_chunks(self._job(table, chunk_rows, derived), params, sums, first, step)
+
+        spread(share, range(step), threads)
 
     def advance(
         self, table: Table, runs: Runs, chosen: np.ndarray, limit: int, tol: float, threads: int

@@ -154,10 +154,10 @@ def _spare(job: Job) -> Any:
 
 
 @routine
-def _sum_chunks(job: Job, params: Any, sums: Any, first: int, last: int) -> None:
+def _sum_chunks(job: Job, params: Any, sums: Any, first: int, step: int) -> None:
     """Each chunk's row of `sums` gets its statistics, then its log-likelihood."""
     size = _size(job, STATS)
-    for chunk in range(first, last):
+    for chunk in range(first, (job.stride + job.chunk_rows - 1) // job.chunk_rows, step):
         stats = view(sums, chunk * (size + 8), size + 8)
         fill(stats, size + 1, 0.0)
         for start in range(
@@ -169,8 +169,8 @@ def _sum_chunks(job: Job, params: Any, sums: Any, first: int, last: int) -> None
 
 
 @kernel(_JOB, _F, _F, _INT, _INT)
-def sum_chunks(raw: Any, params: Any, sums: Any, first: int, last: int) -> None:
-    _sum_chunks(_job(raw), _whole(params), _whole(sums), first, last)
+def sum_chunks(raw: Any, params: Any, sums: Any, first: int, step: int) -> None:
+    _sum_chunks(_job(raw), _whole(params), _whole(sums), first, step)
 
 
 @kernel(_JOB, _F, _F, _F, _F, _F, _INT, _INT, types.boolean)
@@ -290,7 +290,7 @@ def iterate(
                 if external:
                     run[_AWAITED] = 1
                     return
-                _sum_chunks(job, trial, stats, 0, n_chunks)
+                _sum_chunks(job, trial, stats, 0, 1)
                 budget -= 1
             run[_AWAITED] = 0
             for chunk in range(1, n_chunks):
