@@ -56,8 +56,7 @@ def main():
             losses = pd.DataFrame(
                 parallel(delayed(public)(*item, bins_per_column) for item in tables)
             )
-            for name, own in (("development", DEVELOPMENT), ("held out", HELD_OUT)):
-                losses.loc[f"mean, {name}"] = losses.loc[list(own)].mean()
+            losses.loc["mean"] = losses.mean()
             print(f"\nAUROC lost, bins per column: {bins_per_column or 'chosen'}")
             print(losses.to_markdown(floatfmt=".4f"))
 

@@ -20,7 +20,7 @@ PUBLISHED = [
     (75, -11217.102),
     (127, -11149.173),
 ]
-N_MASKS = 5
+N_MASKS = 3
 
 
 def prostate():

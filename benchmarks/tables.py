@@ -92,7 +92,7 @@ def _prostate():
     return frame.loc[:, "age":], frame.stage
 
 
-# The search and the discretizer were developed while looking at these.
+# The search was developed while looking at these.
 DEVELOPMENT: dict[str, Callable] = {
     "prostate": _prostate,
     "iris": _scikit(datasets.load_iris),
@@ -107,7 +107,7 @@ DEVELOPMENT: dict[str, Callable] = {
     "glass": _r("MASS", "fgl", "type"),
     "pima": _r("MASS", "Pima.te", "type"),
 }
-# These were first run after the defaults were fixed.
+# The search's agreement with these labels was first measured after its defaults were fixed.
 HELD_OUT: dict[str, Callable] = {
     "hawks": _r(
         "Stat2Data", "Hawks", "Species", keep=["Age", "Wing", "Weight", "Culmen", "Hallux", "Tail"]

@@ -172,6 +172,12 @@ def test_more_columns_than_rows():
     cluster = np.arange(30) % 2
     wide = rng.normal(size=(30, 60)) + 2 * cluster[:, None]
     assert adjusted_rand_score(cluster, Multimix(2, random_state=0).fit_predict(wide)) == 1
+    assert (
+        adjusted_rand_score(
+            cluster, select_model(wide, [1, 2, 3], random_state=0).best_.predict(wide)
+        )
+        == 1
+    )
     with pytest.raises(FitError, match="needs 124 rows"):
         Multimix(2, cells="full").fit(wide)
 

@@ -146,6 +146,10 @@ def test_the_criteria_follow_their_formulas(mixed, fitted):
     assert fitted.caic(mixed) == pytest.approx(deviance + p * (np.log(n) + 1))
 
 
+def test_an_imputed_table_with_counts_can_be_assigned(mixed, fitted):
+    assert np.mean(fitted.predict(fitted.impute(mixed)) == fitted.predict(mixed)) > 0.99
+
+
 def test_imputed_means_are_in_the_original_units():
     values = np.exp(np.random.default_rng(0).normal(size=500))
     model = Multimix(transforms={0: "log"}).fit(values[:, None])

@@ -149,7 +149,7 @@ class Cell(Part):
         distribution: Distribution = self.marginal(params, column)
         return {column: distribution.draw(clusters, rng)}
 
-    def check(self, table: Table) -> None:
+    def check(self, table: Table, training: bool) -> None:
         """Raise if the table holds values that this family cannot model."""
 
     def smoothed(self, params: Arrays, sizes: np.ndarray) -> Arrays:

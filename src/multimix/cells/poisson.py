@@ -41,7 +41,8 @@ def density(cell: CellBuffers, block: Block) -> int:
     counts, log_factorial = values_of(block, cell.spec[_POSITION]), cell.scratch
     for i in range(block.rows):
         y = counts[i]
-        log_factorial[i] = cell.constants[int(y)] if y < _TABULATED else math.lgamma(y + 1)
+        tabulated = y < _TABULATED and y == math.floor(y)
+        log_factorial[i] = cell.constants[int(y)] if tabulated else math.lgamma(y + 1)
     for k in range(block.n_clusters):
         for i in range(0, block.rows, WIDE):
             y, before = load_wide(counts, i), load_wide(block.by_cluster, k * BLOCK + i)
@@ -140,9 +141,10 @@ class PoissonCell(Cell):
         overall = sizes @ params["rate"] / sizes.sum()
         return {"rate": (params["rate"] * sizes + overall) / (sizes + 1)}
 
-    def check(self, table: Table) -> None:
+    def check(self, table: Table, training: bool) -> None:
         counts = table[self.columns[0]]
-        wrong = counts[(counts < 0) | (counts > np.floor(counts))]
+        # New rows may hold fractions, since an imputed count is a mean.
+        wrong = counts[(counts < 0) | ((counts > np.floor(counts)) & training)]
         if wrong.size:
             name = self.columns[0].label
             raise DataError(f"Column {name!r} is modelled as counts, but holds {wrong[0]:g}.")

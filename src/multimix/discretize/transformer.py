@@ -175,18 +175,11 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         reason = (
             "it separates no clusters" if mixture.n_clusters > 1 else "the mixture has one cluster"
         )
-        budgeted = (
-            self.method == "information"
-            and self.total_bins is not None
-            and len(silent) < len(ordered)
-        )
         for (column, own), count in zip(
             ordered.items(), self._even_counts(len(ordered)), strict=True
         ):
             if column in silent:
-                bins[column] = Bins.ordered(
-                    rules.quantile_cuts(own, min(count, 2) if budgeted else count), reason
-                )
+                bins[column] = Bins.ordered(rules.quantile_cuts(own, count), reason)
             elif self.method == "marginal":
                 bins[column] = rules.marginal_bins(mixture.marginals[column], column)
         if telling := {column: own for column, own in ordered.items() if column not in bins}:

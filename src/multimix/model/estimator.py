@@ -217,7 +217,7 @@ class Multimix(DensityMixin, BaseEstimator):
         weights = checked_weights(sample_weight, source.n_rows, self.weight_kind)
         table = encode(self.schema_, self.design_, source, weights, covariates)
         for cell in self.mixture_.cells if self.families else ():
-            cell.check(table)
+            cell.check(table, training=False)
         return table
 
     def training_table(self) -> Table:

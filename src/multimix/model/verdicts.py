@@ -24,7 +24,7 @@ def require_fittable(engine: Engine, table: Table) -> None:
             f"(n_samples={table.n_rows})."
         )
     for cell in fitting.cells_of(engine):
-        cell.check(table)
+        cell.check(table, training=True)
         needed = n_clusters * cell.rows_needed if n_clusters > 1 else 0
         if len(cell.numeric) > 1:
             needed = max(needed, len(cell.numeric) + 1)

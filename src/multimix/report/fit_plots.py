@@ -52,7 +52,7 @@ def _compress(axes: Any) -> None:
     """Linear near the best and logarithmic far from it, so that close calls stay visible."""
     axes.set_yscale("symlog", linthresh=10)
     axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.set_ylim(bottom=-1)
+    axes.set_ylim(-1, 1.5 * axes.dataLim.ymax + 1)
 
 
 @styled
@@ -104,7 +104,11 @@ def plot_residuals(residuals: pd.DataFrame) -> Plot:
     image = axes.imshow(heat[1:, :-1], cmap="OrRd", vmin=0, vmax=10, interpolation="none")
     labels = [style.short(name, 20) for name in names]
     axes.set_xticks(
-        range(len(names) - 1), labels[:-1], rotation=45, ha="right", rotation_mode="anchor"
+        range(len(names) - 1),
+        labels[:-1],
+        rotation=45 if len(names) <= 20 else 90,
+        ha="right",
+        rotation_mode="anchor",
     )
     axes.set_yticks(range(len(names) - 1), labels[1:])
     figure.colorbar(image, label="bivariate residual", shrink=0.8, extend="max")
@@ -129,7 +133,7 @@ def plot_margins(margins: pd.DataFrame) -> Plot:
         axes.plot(100 * own.fitted, range(len(own)), "o", color=accent, markersize=4)
         axes.set_yticks(range(len(own)), [style.short(label, 18) for label in own.bin])
         axes.xaxis.set_major_formatter("{x:.0f}%")
-        axes.set_title(style.short(name))
+        axes.set_title(style.short(name), loc="right")
         axes.invert_yaxis()
     style.legend(figure, {"data, completed": style.FAINT, "model": accent})
     return figure

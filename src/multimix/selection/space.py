@@ -22,6 +22,7 @@ from multimix.selection.variants import fitted_power, named_transforms
 
 _MOST_JOINT_LEVELS = 256
 _MOST_LOCATION_LEVELS = 16
+_ROWS_PER_COLUMN = 4  # of a cell; with fewer, chance alone makes its covariance nearly singular
 
 
 class Spec(NamedTuple):
@@ -40,6 +41,7 @@ class Variants:
     def __init__(self, training: Training, base: Multimix) -> None:
         self.training, self.base = training, base
         self.columns: list[Column] = list(training.schema.columns)
+        self.n_rows = training.table.total_weight / training.table.row_weight
         self.n_original = len(self.columns)
         self.origin = list(range(self.n_original))
         self.scales = {at: [at] for at in self.origin}  # none, square root, log
@@ -93,6 +95,7 @@ class Variants:
             automatic_family(n_numeric, len(levels)) is not None
             and np.prod(levels, dtype=float) <= most
             and 1 not in levels
+            and _ROWS_PER_COLUMN * (n_numeric + sum(levels)) <= self.n_rows
             and not any(member in self.families for member in members)
         )
 

@@ -81,6 +81,8 @@ class MissingnessStudy:
                 continue
             if isinstance(column, Categorical):
                 fills[column.name] = observed.mode().iloc[0]
+            elif column.name in (self.template.families or {}):
+                fills[column.name] = round(observed.mean())  # a count
             else:
                 fills[column.name] = float(
                     column.decode(column.encode(observed.to_numpy(float)).mean())

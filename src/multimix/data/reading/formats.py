@@ -54,7 +54,7 @@ def read_delimited(
         names.pop()
     content = text[starts[first] :].encode() + b"\n"
     del text
-    return layout.trimmed(_grid(content, sep, len(names), first), names, first)
+    return layout.trimmed(_grid(content, sep, len(names), first), names, first, cleaner.notes)
 
 
 def _grid(content: bytes, sep: str, width: int, lines_above: int) -> pd.DataFrame:
@@ -105,7 +105,11 @@ def read_spreadsheet(
 
     with _as_format(path, "a spreadsheet"), CalamineWorkbook.from_path(path) as book:
         if sheet is None:
-            used = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+            used = [
+                name
+                for name in book.sheet_names
+                if book.get_sheet_by_name(name, load_merged_cells=False).height
+            ]
             if len(used) > 1:
                 raise DataError(
                     f"The workbook has the sheets {quoted(used)}. Choose one with --sheet."
@@ -115,12 +119,17 @@ def read_spreadsheet(
             raise DataError(
                 f"There is no sheet {sheet!r}. The sheets are {quoted(book.sheet_names)}."
             )
-        cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
     rows = [[level_text(cell).strip() for cell in row] for row in cells]
     names, first = layout.locate(rows[: layout.HEAD_ROWS], header_row, cleaner.notes)
     cleaner.point_is_decimal = True
     return layout.trimmed(
-        pd.DataFrame(rows[first:], columns=range(len(names)), dtype="str"), names, first
+        pd.DataFrame(rows[first:], columns=range(len(names)), dtype="str"),
+        names,
+        first,
+        cleaner.notes,
     )
 
 

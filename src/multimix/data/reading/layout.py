@@ -101,13 +101,15 @@ def locate(rows: Rows, header_row: int | None, notes: list[str]) -> tuple[list[s
     return names, first
 
 
-def trimmed(body: pd.DataFrame, names: list[str], first: int) -> pd.DataFrame:
+def trimmed(body: pd.DataFrame, names: list[str], first: int, notes: list[str]) -> pd.DataFrame:
     """Name a grid of stripped text, and drop its empty rows and repeated headers.
 
     The index becomes each row's number in the file, for messages.
     """
     filled = body.ne("")
     keep = filled.any(axis=1)
+    if gaps := int((~keep & keep[::-1].cummax()).sum()):
+        notes.append(f"{gaps} empty row(s) were skipped, and are not in the outputs.")
     if len(body) and all(not cell.strip("-=") for cell in body.iloc[0]):
         keep.iloc[0] = False  # a rule under the header
     if any(names):
