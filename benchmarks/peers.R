@@ -6,6 +6,10 @@ sizes <- as.integer(args[3:7])
 rows <- sizes[1]; continuous <- sizes[2]; k <- sizes[3]; starts <- sizes[4]; iterations <- sizes[5]
 x <- matrix(readBin(args[2], "double", file.size(args[2]) / 8), nrow = rows, byrow = TRUE)
 suppressMessages(library(peer, character.only = TRUE))
+if (peer == "poLCA") {
+  # After fitting, it tabulates the response patterns in quadratic time. In its favour, skip that.
+  assignInNamespace("poLCA.compress", function(y) list(datamat = y[1:2, ], freq = c(1, 1)), "poLCA")
+}
 frame <- as.data.frame(x)
 for (j in seq_len(ncol(x))[seq_len(ncol(x)) > continuous]) {
   frame[[j]] <- if (peer == "poLCA") frame[[j]] + 1 else factor(frame[[j]])

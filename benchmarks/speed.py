@@ -130,7 +130,7 @@ def measure_in_r(peer, job, table, iterations):
 
 def compare(name, job):
     table = blobs(job.rows, job.continuous, job.categorical, job.k, job.missing, job.full, seed=1)
-    iterations = 40 if job.rows < 1000 else 6
+    iterations = 40 if job.rows < 1000 or not job.continuous else 6
     own = measure(ours, job, table, 10 * iterations)
     yield name, "multimix", 1e3 * own[0], np.nan, 1e3 * own[1], np.nan, np.nan
     for peer in job.peers:

@@ -36,7 +36,7 @@ def test_the_search_recovers_cells_of_every_kind_and_the_noise(n_rows):
     assert as_sets(best.cells_) == as_sets(["xy", "gz", "ab", "u", "n", ["noise"], ["coin"]])
     assert set(best.common) == set(selection.separation_.index[-2:]) == {"noise", "coin"}
     assert "z" in best.shared_covariance
-    assert best.bic(X) == pytest.approx(selection.table_.query("rows == @n_rows").bic.min())
+    assert best.bic(X) == pytest.approx(selection.table_.bic.min())
     assert clone(best).fit(X).bic(X) == pytest.approx(best.bic(X), abs=0.01)
 
 

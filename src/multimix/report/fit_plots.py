@@ -58,9 +58,9 @@ def _compress(axes: Any) -> None:
 @styled
 def plot_search_path(selection: Selection) -> Plot:
     """Every model tried while exploring, and the best so far for each K."""
-    table = selection.table_.dropna(subset=selection.criterion)
+    table = selection.table_.dropna(subset="search_score")
     table = table[table.rows == table.rows.min()]
-    gap = table[selection.criterion] - table[selection.criterion].min()
+    gap = table.search_score - table.search_score.min()
     counts = sorted(table.n_components.unique())
     palette = dict(zip(counts, style.colors(len(counts)), strict=True))
     figure, (axes,) = style.panels(1, height=3.0)

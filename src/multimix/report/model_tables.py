@@ -158,7 +158,7 @@ def search_path(findings: Findings) -> pd.DataFrame:
     steps = {
         "step": path.step,
         "rows": path.rows,
-        criterion.upper(): path[criterion].map(lambda value: fixed(value, 1)),
+        criterion.upper(): path.search_score.map(lambda value: fixed(value, 1)),
     }
     return pd.DataFrame(steps | {"cells": [style.short(cells, 300) for cells in path.cells]})
 

@@ -111,7 +111,7 @@ class Search:
         return best_of([holder, climber.climb(trial)]) if close or trial.beats(holder) else holder
 
     def refine(self, explored: dict[int, list[Trial]]) -> tuple[list[Trial], list[Trial]]:
-        """The further models tried, and each K's best with its settings filled in."""
+        """The further models tried, and each K's best."""
         best = {
             k: min(own, key=lambda t: t.score) if k == 1 else best_of(own)
             for k, own in explored.items()
@@ -129,8 +129,6 @@ class Search:
                         climber.fit(trial.structure, k, trial.params, "more rows")
                     )
                     trials += climber.trials
-        for k, trial in best.items():
-            trial.settings = self.variants.settings(trial.structure, k)
         return trials, list(best.values())
 
     def _revisit(self, best: dict[int, Trial], offered: set[tuple[int, Structure]]) -> list[Trial]:

@@ -18,6 +18,7 @@ from multimix.model.structure import require_count
 from multimix.selection.search import Search
 from multimix.selection.trials import Trial, describe
 
+_STAND_INS = 8
 _CLOSE = 6.0  # a smaller difference in the criterion is not strong evidence
 _COLUMNS = [
     *("n_components", "cells", "log_likelihood", "n_parameters", *criteria.CRITERIA),
@@ -29,7 +30,7 @@ _COLUMNS = [
         "n_starts",
         "n_starts_at_best",
     ),
-    *("status", "step", "rows", "accepted", "finalist", "chosen"),
+    *("status", "step", "rows", "search_score", "accepted", "finalist", "chosen"),
 ]
 
 
@@ -162,24 +163,43 @@ class Selector:
         result = Trial.of(
             fit, table, training.log_jacobian, self.criterion, step, training.table.n_rows
         )
-        return replace(result, settings=trial.settings), model.adopt(
-            fit, training, table
-        ) if adopt else model
+        if adopt:
+            model.adopt(fit, training, table)
+        return replace(result, settings=trial.settings), model
+
+    def _refined(
+        self, search: Search, explored: dict[int, list[Trial]]
+    ) -> tuple[list[Trial], list[Trial]]:
+        """Every model that the search tried, and for each K its best, converged on all rows."""
+        searched = {k: own for k, own in explored.items() if own[0].structure}
+        further, summits = search.refine(searched) if searched else ([], [])
+        trials, finalists = [*(t for own in explored.values() for t in own), *further], []
+        for summit in summits:
+            # A cluster can wither on the way to convergence. Then the next best model stands in.
+            others = sorted(searched[summit.n_clusters], key=lambda t: (t.health, t.score))
+            final = summit
+            for trial in (own for own in [summit, *others[:_STAND_INS]] if own.usable):
+                trial.settings = search.variants.settings(trial.structure, trial.n_clusters)
+                final = self._finished(trial, "converge", adopt=False)[0]
+                trials.append(final)
+                if final.usable:
+                    break
+            finalists.append(final)
+        final_score = {trial.n_clusters: trial.score for trial in finalists}
+        for trial in trials:
+            collapsed = (
+                trial.health == fitting.ON_FLOOR and trial.score < final_score[trial.n_clusters]
+            )
+            if collapsed or trial.row.get("rows") != self.training.table.n_rows:
+                trial.withdraw()
+            trial.row["search_score"] = trial.score if trial.usable and not collapsed else math.nan
+        return trials, finalists
 
     def conclude(self, explored: dict[int, list[Trial]]) -> Selection:
         explored = dict(sorted(explored.items()))
         trials = finalists = [trial for own in explored.values() for trial in own]
         if self.search is not None:
-            searched = {k: own for k, own in explored.items() if own[0].structure}
-            further, summits = self.search.refine(searched) if searched else ([], [])
-            finalists = [
-                self._finished(t, "converge", False)[0] if t.usable else t for t in summits
-            ]
-            trials = list(dict.fromkeys([*trials, *further, *finalists]))
-            final_score = {trial.n_clusters: trial.score for trial in finalists}
-            for trial in trials:
-                if trial.health == fitting.ON_FLOOR and trial.score < final_score[trial.n_clusters]:
-                    trial.withdraw()
+            trials, finalists = self._refined(self.search, explored)
         winner = self._winner(finalists, trials)
         final, model = self._finished(winner, winner.row["step"], adopt=True)
         winner.row |= final.row
@@ -210,7 +230,7 @@ class Selector:
             if advice := verdicts.outlier_advice(engine, self.training.table):
                 raise FitError(f"No model with several clusters could be fitted. {advice[0]}")
         if not usable:
-            raise FitError(f"No model could be fitted: {trials[0].row['status']}")
+            raise FitError(f"No model could be fitted: {(finalists or trials)[0].row['status']}")
         return min(identified or usable, key=lambda trial: round(trial.score, 2))
 
     def _notes(
@@ -226,7 +246,7 @@ class Selector:
             )
         rivals = [trial for trial in finalists if trial.usable and trial is not winner]
         second = min(rivals, key=lambda trial: trial.score, default=None)
-        if second is not None and math.fabs(gap := second.score - winner.score) < _CLOSE:
+        if second is not None and abs(gap := second.score - winner.score) < _CLOSE:
             notes.append(
                 f"A model with K = {second.n_clusters} is a close runner-up, "
                 f"{gap:.1f} behind in {name}."

@@ -81,7 +81,7 @@ class Trial:
         return (self.health, self.score + 0.01) < (other.health, other.score)
 
     def withdraw(self) -> None:
-        """Blank the likelihood of a collapsed fit, which would look better than a real one."""
+        """Blank the criteria of a collapsed fit or of one to a sample: they would look best."""
         for name in ("log_likelihood", *criteria.CRITERIA):
             self.row.pop(name, None)
 
