@@ -62,4 +62,6 @@ timed <- function(count) {
 }
 short <- timed(2)
 long <- timed(2 + iterations)
-cat(if (is.finite(long[2])) (long[1] - short[1]) / iterations else NA, timed(NULL), "\n")
+# On tiny tables Rmixmod stops early whatever it is told, so an iteration cannot be timed.
+each <- if (is.finite(long[2]) && !(peer == "Rmixmod" && rows < 1000)) (long[1] - short[1]) / iterations else NA
+cat(sprintf("%.15g", c(each, timed(NULL))), "\n")

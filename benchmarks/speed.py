@@ -44,7 +44,7 @@ JOBS = {
     "diagonal": Job(50_000, 50, 0, 10, 0.0, False, 2, ("scikit-learn", "StepMix")),
     "tiny": Job(100, 2, 0, 2, 0.0, True, 1, GAUSSIAN),
     "tiny, latent class": Job(100, 0, 6, 2, 0.0, False, 5, ("poLCA", "StepMix", "Rmixmod")),
-    "long": Job(2_000_000, 2, 0, 2, 0.0, True, 1, ("scikit-learn", "gmmx", "mclust")),
+    "long": Job(2_000_000, 2, 0, 2, 0.0, True, 1, ("scikit-learn", "gmmx")),
     "many clusters": Job(30_000, 5, 0, 30, 0.0, True, 1, GAUSSIAN),
     # gmmx 0.7 hangs on this one.
     "wide": Job(10_000, 200, 0, 3, 0.0, True, 1, ("scikit-learn", "mclust")),
@@ -96,6 +96,8 @@ def gmmx(job, table, count=None):
     ]
     best = max(fits, key=lambda fit: float(fit.score(single))) if len(fits) > 1 else fits[0]
 
+    np.asarray(best.weights_)  # JAX returns before it has computed
+
     def likelihood():
         weights, means, covariances = (
             np.asarray(a, float) for a in (best.weights_, best.means_, best.covariances_)
@@ -130,7 +132,7 @@ def measure_in_r(peer, job, table, iterations):
 
 def compare(name, job):
     table = blobs(job.rows, job.continuous, job.categorical, job.k, job.missing, job.full, seed=1)
-    iterations = 40 if job.rows < 1000 or not job.continuous else 6
+    iterations = 500 if job.rows < 1000 else 6 if job.continuous else 30
     own = measure(ours, job, table, 10 * iterations)
     yield name, "multimix", 1e3 * own[0], np.nan, 1e3 * own[1], np.nan, np.nan
     for peer in job.peers:
@@ -157,7 +159,9 @@ def compare(name, job):
         )
 
 
-def main(names=()):
+def main(words=()):
+    """`words` may name the jobs to run, and the peers."""
+    names, only = [word for word in words if word in JOBS], set(words) - set(JOBS)
     columns = [
         "job",
         "program",
@@ -169,7 +173,9 @@ def main(names=()):
     ]
     with warnings.catch_warnings(action="ignore"):
         for name in names or JOBS:
-            show(pd.DataFrame(compare(name, JOBS[name]), columns=columns))
+            job = JOBS[name]
+            job = job._replace(peers=[peer for peer in job.peers if peer in only or not only])
+            show(pd.DataFrame(compare(name, job), columns=columns))
 
 
 if __name__ == "__main__":
