@@ -43,4 +43,5 @@ rule ttests:
 
 rule check:
     input:
+        "work/reproduction.csv",
         "work/reproduction.ok",
