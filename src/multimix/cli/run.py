@@ -33,9 +33,9 @@ def _command(args: Namespace) -> list[str]:
         str(project / "Snakefile"),
         "--nocolor",
     ]
-    command += ["--workflow-profile", str(project / "workflow/profiles/default")]
+    command += ["--workflow-profile", str(project / "profiles/default")]
     if args.slurm:
-        command += ["--profile", str(project / "workflow/profiles/slurm")]
+        command += ["--profile", str(project / "profiles/slurm")]
     if args.cores or not args.slurm:
         command += ["--cores", str(args.cores or "all")]
     return command + args.for_snakemake

@@ -13,8 +13,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 CHECKED = bool(config.BOUNDSCHECK)
-# Kernels never allocate, so they need no reference counting.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+# Kernels never allocate. Reference counting is on only where helpers must return arrays.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": CHECKED}
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -57,7 +57,9 @@ def view(_: Any, buffer: Any, start: Any, size: Any) -> Any:
             return pointer
         array = context.make_array(result)(context, builder)
         step = context.get_constant(types.intp, buffer.dtype.bitwidth // 8)
-        context.populate_array(array, pointer, [args[2]], [step], step, meminfo=None)
+        context.populate_array(
+            array, data=pointer, shape=[args[2]], strides=[step], itemsize=step, meminfo=None
+        )
         return array._getvalue()
 
     return result(buffer, types.intp, types.intp), emit

@@ -1,4 +1,4 @@
-# snakemake --profile workflow/profiles/slurm, or multimix run --slurm.
+# snakemake --profile profiles/slurm, or multimix run --slurm.
 # Each rule declares its threads, memory and run time. Add your site's account and partition:
 #   default-resources: {slurm_account: ..., slurm_partition: ...}
 executor: slurm
