@@ -182,9 +182,12 @@ def test_an_edit_redoes_only_what_changed_and_a_failure_leaves_the_results(table
     config = yaml.safe_load((copy / "config.yaml").read_text())
     config["discretize"]["method"] = "quantile"
     (copy / "config.yaml").write_text(yaml.safe_dump(config))
+    (copy / "validation.csv").write_text("mine")
     untouched = (copy / "assignments.csv").stat().st_mtime_ns
-    run(table, copy)
+    run(table, copy, "--imputations", "0")
     edited = results(copy)
+    assert edited["validation.csv"] == b"mine"
+    assert "imputations.csv" not in edited
     assert edited["discretized.csv"] != results(out)["discretized.csv"]
     assert (copy / "assignments.csv").stat().st_mtime_ns == untouched
     with pytest.raises(SystemExit, match="no column 'nothing'"):

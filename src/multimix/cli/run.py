@@ -1,5 +1,6 @@
 """`multimix run`: the project's own workflow on one table, in a folder of its own."""
 
+import filecmp
 import json
 import re
 import subprocess
@@ -94,6 +95,16 @@ def _cause(lines: list[str], log: Path) -> str:
     return f"The workflow failed. Its log is {log}, and ends:\n{tail}"
 
 
+def _remove_stale(out: Path, plan: Plan, name: str) -> None:
+    """Results of studies that are now off. A file of that name that we did not write stays."""
+    table = (out / (plan.datasets[name]["path"] or "")).resolve()
+    for file in set(OPTIONAL) - set(plan.results_of(name)):
+        result, staged = out / plan.folder_of(name) / file, out / "work" / name / "out" / file
+        ours = result.is_file() and staged.is_file() and filecmp.cmp(result, staged, shallow=False)
+        if ours and result.resolve() != table:
+            result.unlink()
+
+
 def execute(args: Namespace) -> None:
     if args.cores is not None and args.cores < 1:
         raise DataError("--cores must be at least 1.")
@@ -106,14 +117,12 @@ def execute(args: Namespace) -> None:
             plan = Plan(config)
         folder.save(config)
         _follow(args, plan, terminal)
-        for name, entry in plan.datasets.items():
+        for name in plan.datasets:
             results, choice = (
                 args.out / plan.folder_of(name),
                 args.out / "work" / name / "choice.json",
             )
             if not (results / "report.html").exists():  # a dry run
                 continue
-            for stale in (results / file for file in OPTIONAL if file not in plan.results_of(name)):
-                if stale.resolve() != (args.out / (entry["path"] or "")).resolve():
-                    stale.unlink(missing_ok=True)
+            _remove_stale(args.out, plan, name)
             terminal.choice(json.loads(choice.read_bytes()), results / "report.html")
