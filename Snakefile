@@ -4,7 +4,7 @@ from pathlib import Path
 
 from snakemake.utils import min_version
 
-from multimix.cli.plan import Plan
+from multimix.pipeline.plan import Plan
 
 min_version("9.10")
 

@@ -16,7 +16,7 @@ datasets:
       cells: full
   prostate:
     title: Prostate cancer trial
-    path: src/multimix/data/bundled/prostate.csv
+    path: src/multimix/datasets/prostate.csv
     id: patient
     label: stage
     drop: [dtime]

@@ -10,8 +10,8 @@ from tables import DEVELOPMENT, HELD_OUT
 from multimix import Multimix, select_model
 from multimix.datasets import make_children
 from multimix.discretize.transformer import METHODS
-from multimix.validation import holdouts
-from multimix.validation.classifiers import evaluate
+from multimix.studies import holdouts
+from multimix.studies.classifiers import evaluate
 
 
 def scores(splits, template, methods, total_bins):

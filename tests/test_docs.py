@@ -7,9 +7,9 @@ import pytest
 import yaml
 from conftest import ROOT
 
-from multimix.cli import config as configuration
 from multimix.cli.main import build_parser, main
 from multimix.datasets import load_prostate
+from multimix.pipeline import config as configuration
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 from multimix import Multimix, inject_missing
-from multimix.cells.compiled import lanes
-from multimix.model.engine import Runs
+from multimix.em.engine import Runs
+from multimix.kernels import lanes
 from multimix.model.mixture import Mixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")

@@ -7,8 +7,8 @@ from sklearn.mixture import GaussianMixture
 
 from multimix import Multimix, select_model
 from multimix.datasets import load_prostate, make_children
-from multimix.replicas import children
-from multimix.replicas import prostate as prostate_replica
+from multimix.studies.replicas import children
+from multimix.studies.replicas import prostate as prostate_replica
 
 
 def test_the_replicas_reproduce_every_published_figure():

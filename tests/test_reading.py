@@ -6,8 +6,8 @@ import pyreadstat
 import pytest
 
 from multimix import DataError, read_table
-from multimix.data.reading.roles import reason_to_set_aside
-from multimix.data.writing import stream_csv
+from multimix.files.reading.roles import reason_to_set_aside
+from multimix.files.writing import stream_csv
 
 CLEAN = pd.DataFrame(
     {

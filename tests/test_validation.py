@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from multimix import Multimix
-from multimix.validation import classifiers, holdouts
-from multimix.validation.missingness import MissingnessStudy
-from multimix.validation.ttests import compare, holm, paired_test
+from multimix.studies import classifiers, holdouts
+from multimix.studies.missingness import MissingnessStudy
+from multimix.studies.ttests import compare, holm, paired_test
 
 pytestmark = pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
 

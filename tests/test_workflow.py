@@ -10,10 +10,10 @@ import yaml
 from conftest import FIXTURES, ROOT
 
 from multimix import DataError
-from multimix.cli import config as configuration
-from multimix.cli.fingerprint import files_of
-from multimix.cli.plan import Plan
-from multimix.cli.steps import Job, check
+from multimix.pipeline import config as configuration
+from multimix.pipeline.fingerprint import files_of
+from multimix.pipeline.plan import Plan
+from multimix.pipeline.steps import Job, check
 
 SMALL = {
     "datasets": {

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from multimix.data.errors import DataError, FitError, MultimixWarning
+    from multimix.base.errors import DataError, FitError, MultimixWarning
     from multimix.data.injection import inject_missing
-    from multimix.data.reading import read_table
     from multimix.discretize.transformer import MixtureDiscretizer
+    from multimix.files.reading import read_table
     from multimix.model.estimator import Multimix
     from multimix.selection.select import select_model
 
@@ -25,13 +25,13 @@ __all__ = [
 
 # Loaded on first use, so that `multimix --help` and the Snakefile start at once.
 _HOMES = {
-    "DataError": "data.errors",
-    "FitError": "data.errors",
+    "DataError": "base.errors",
+    "FitError": "base.errors",
     "MixtureDiscretizer": "discretize.transformer",
     "Multimix": "model.estimator",
-    "MultimixWarning": "data.errors",
+    "MultimixWarning": "base.errors",
     "inject_missing": "data.injection",
-    "read_table": "data.reading",
+    "read_table": "files.reading",
     "select_model": "selection.select",
 }
 

@@ -3,7 +3,7 @@
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 scratch=$(mktemp -d)
-flags=("$here/../../src/multimix/data/bundled/prostate.csv" --id patient --drop stage,rx,dtime,dead --k 1-3 --bootstrap 20)
+flags=("$here/../../src/multimix/datasets/prostate.csv" --id patient --drop stage,rx,dtime,dead --k 1-3 --bootstrap 20)
 
 "$here/cluster.sh" start
 trap '"$here/cluster.sh" stop; rm -rf "$scratch"' EXIT

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from multimix.cells.compiled.caching import Kernel
 from multimix.cells.distributions import Distribution
 from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.table import Table
+from multimix.kernels.caching import Kernel
 
 Sharing = Literal["none", "covariance", "all"]
 Arrays = dict[str, np.ndarray]
@@ -46,7 +46,7 @@ class Parameter:
 class Part(ABC):
     """One factor of a cluster's density, with its kernels: a cell, or the membership model."""
 
-    kernels: ClassVar[tuple[Kernel, Kernel, Kernel, Kernel]]  # see compiled/protocol.py
+    kernels: ClassVar[tuple[Kernel, Kernel, Kernel, Kernel]]  # see kernels/protocol.py
     closed_form = True  # whether, given responsibilities, one M-step is exact
     n_clusters: int
 

@@ -10,9 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from multimix.base import limits
+from multimix.base.errors import quoted
 from multimix.cells.base import Arrays, Cell, Layout, Parameter, Sharing
-from multimix.cells.compiled.buffers import fill, helper, round_up, routine, view
-from multimix.cells.compiled.lanes import (
+from multimix.cells.distributions import choose_by_cluster
+from multimix.data.columns import Column
+from multimix.data.table import Table
+from multimix.kernels.buffers import fill, helper, round_up, routine, view
+from multimix.kernels.lanes import (
     NARROW,
     WIDE,
     add_tile_totals,
@@ -24,7 +29,7 @@ from multimix.cells.compiled.lanes import (
     store,
     wide,
 )
-from multimix.cells.compiled.protocol import (
+from multimix.kernels.protocol import (
     BLOCK,
     NO_WEIGHT,
     Block,
@@ -34,11 +39,6 @@ from multimix.cells.compiled.protocol import (
     normalize,
     pool_over_clusters,
 )
-from multimix.cells.distributions import choose_by_cluster
-from multimix.data import limits
-from multimix.data.columns import Column
-from multimix.data.errors import quoted
-from multimix.data.table import Table
 
 # spec: these four, then (position, levels + 1) for each column, then each combination's entry.
 _SHARED, _N_COLUMNS, _N_COMBINATIONS, _CUBE, _AXES = range(5)

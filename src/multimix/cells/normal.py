@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from multimix.base import limits
+from multimix.base.errors import quoted
+from multimix.cells import normal_kernels as gaussian
 from multimix.cells.base import Arrays, Cell, Layout, Parameter, Sharing
-from multimix.cells.compiled import gaussian
-from multimix.cells.compiled.buffers import round_up
-from multimix.cells.compiled.lanes import NARROW
-from multimix.cells.compiled.matrices import RELATIVE_FLOOR, eigensolver_address
-from multimix.cells.compiled.protocol import BLOCK
 from multimix.cells.distributions import NormalMixture, choose_by_cluster
-from multimix.data import limits
 from multimix.data.columns import Column, Numeric
-from multimix.data.errors import quoted
 from multimix.data.table import Table
+from multimix.kernels.buffers import round_up
+from multimix.kernels.lanes import NARROW
+from multimix.kernels.matrices import RELATIVE_FLOOR, eigensolver_address
+from multimix.kernels.protocol import BLOCK
 
 
 @cache

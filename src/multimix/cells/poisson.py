@@ -7,9 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, pdtr, xlogy
 
+from multimix.base.errors import DataError
 from multimix.cells.base import Arrays, Cell, Layout, Parameter
-from multimix.cells.compiled.lanes import WIDE, if_equal, load_wide, store, total, wide
-from multimix.cells.compiled.protocol import (
+from multimix.cells.distributions import own_cluster
+from multimix.data.columns import Column
+from multimix.data.table import Table
+from multimix.kernels.lanes import WIDE, if_equal, load_wide, store, total, wide
+from multimix.kernels.protocol import (
     BLOCK,
     NO_WEIGHT,
     SMALLEST_PROBABILITY,
@@ -19,10 +23,6 @@ from multimix.cells.compiled.protocol import (
     pool_over_clusters,
     values_of,
 )
-from multimix.cells.distributions import own_cluster
-from multimix.data.columns import Column
-from multimix.data.errors import DataError
-from multimix.data.table import Table
 
 _POSITION, _SHARED = range(2)
 _TABULATED = 128  # log-factorials

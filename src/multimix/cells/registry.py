@@ -6,9 +6,9 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from multimix.base.errors import DataError, quoted
 from multimix.cells.base import Cell, Sharing
 from multimix.data.columns import Column, Numeric
-from multimix.data.errors import DataError, quoted
 
 
 @cache

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from multimix.cells.base import Arrays, Cell, Layout, Parameter
-from multimix.cells.compiled.lanes import WIDE, if_equal, load_wide, store, total, wide
-from multimix.cells.compiled.protocol import (
+from multimix.cells.distributions import NormalMixture
+from multimix.data.columns import Column, Numeric
+from multimix.kernels.lanes import WIDE, if_equal, load_wide, store, total, wide
+from multimix.kernels.protocol import (
     BLOCK,
     NO_WEIGHT,
     Block,
@@ -16,8 +18,6 @@ from multimix.cells.compiled.protocol import (
     pool_over_clusters,
     values_of,
 )
-from multimix.cells.distributions import NormalMixture
-from multimix.data.columns import Column, Numeric
 
 _POSITION, _SHARED_VARIANCE, _SHARED_MEAN = range(3)
 _ROWS_NEEDED = 3

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from multimix.cli import config as configuration
-from multimix.data.errors import DataError, require_file
-from multimix.data.writing import write_json, write_text
+from multimix.base.errors import DataError, require_file
+from multimix.files.writing import write_json, write_text
+from multimix.pipeline import config as configuration
 
 DATASET = "table"
 _MARKER = ".multimix.json"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import multimix
-from multimix.cli.failures import reporting_failures
+from multimix.pipeline.failures import reporting_failures
 
 _RUN_EXAMPLES = """\
 examples:

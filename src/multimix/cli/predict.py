@@ -6,16 +6,16 @@ from argparse import Namespace
 
 import pandas as pd
 
-from multimix.cli import outputs
+from multimix.base.errors import DataError
 from multimix.cli.folder import READING_FLAGS
 from multimix.data.columns import Categorical, Numeric
 from multimix.data.dataset import spelled_as_in
-from multimix.data.errors import DataError
-from multimix.data.reading import read_table
 from multimix.data.schema import Schema
-from multimix.data.writing import stream_csv, write_csv
 from multimix.discretize.transformer import MixtureDiscretizer
+from multimix.files.reading import read_table
+from multimix.files.writing import stream_csv, write_csv
 from multimix.model.estimator import Multimix
+from multimix.pipeline import outputs
 
 
 def _columns_of(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from multimix.cli import failures
-from multimix.cli.config import project_folder
+from multimix.base.errors import DataError
 from multimix.cli.folder import Folder
-from multimix.cli.plan import OPTIONAL, Plan
 from multimix.cli.terminal import Terminal
-from multimix.data.errors import DataError
+from multimix.pipeline import failures
+from multimix.pipeline.config import project_folder
+from multimix.pipeline.plan import OPTIONAL, Plan
 
 _PROGRESS = re.compile(r"(\d+) of (\d+) steps \(")
 _RULE = re.compile(r"(?:local)?rule (\w+):")

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from multimix.data.errors import DataError, quoted, warn
-from multimix.data.source import RawColumn, level_text
+from multimix.base.errors import DataError, quoted, warn
+from multimix.base.levels import level_text
+from multimix.data.source import RawColumn
 from multimix.data.transforms import Transform
 
 _SCALE_SAMPLE = 20_000

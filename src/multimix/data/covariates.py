@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from multimix.base.errors import DataError, quoted, warn
 from multimix.data.columns import Categorical
-from multimix.data.errors import DataError, quoted, warn
 from multimix.data.schema import Schema
 from multimix.data.source import Source
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from multimix.data.errors import DataError, quoted
-from multimix.data.generators import make_children
-from multimix.data.reading import read_table
-from multimix.data.reading.roles import reason_to_set_aside
-from multimix.data.reading.values import fold
+from multimix.base.errors import DataError, quoted
 from multimix.data.schema import Schema, require_columns
 from multimix.data.source import Source
+from multimix.datasets.children import make_children
+from multimix.files.reading import read_table
+from multimix.files.reading.roles import reason_to_set_aside
+from multimix.files.reading.values import fold
 
 _MOST_CLASSES = 50
 _ROLES = {"id": "id", "label": "label", "weights": "weights", "covariates": "covariate"}

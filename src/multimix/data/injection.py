@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from multimix.data.errors import DataError
+from multimix.base.errors import DataError
+from multimix.base.seeds import as_seed, stream
 from multimix.data.schema import require_columns
-from multimix.data.seeds import as_seed, stream
 from multimix.data.source import Source
 
 

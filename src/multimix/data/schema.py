@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from multimix.data import limits
+from multimix.base import limits
+from multimix.base.errors import DataError, quoted, warn
+from multimix.base.threads import spread
 from multimix.data.columns import Categorical, Column, Numeric
-from multimix.data.errors import DataError, quoted, warn
 from multimix.data.source import RawColumn, Source
 from multimix.data.table import Table
-from multimix.data.threads import spread
 from multimix.data.transforms import Transform
 
 _SLAB_VALUES = 2**16

@@ -9,26 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from multimix.data import limits
-from multimix.data.errors import DataError, quoted
-from multimix.data.threads import thread_count
+from multimix.base import limits
+from multimix.base.errors import DataError, quoted
+from multimix.base.levels import MOST_CATEGORY_VALUES, level_text, plain
+from multimix.base.threads import thread_count
 
-MOST_CATEGORY_VALUES = 7
 _GLANCE = 64
 _THREADED_ROWS = 8_000
-
-
-def level_text(value: object) -> str:
-    """One spelling for 1, 1.0 and '1', so that levels survive a trip through a file."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
-
-
-def plain(value: Any) -> Any:
-    """A level or a column name as JSON can hold it."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, str | int | float) else str(value)
 
 
 class RawColumn:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from multimix.data.errors import DataError
+from multimix.base.errors import DataError
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from multimix.cells.compiled.caching import kernel
-from multimix.data.threads import spread
+from multimix.base.threads import spread
+from multimix.kernels.caching import kernel
 
 _SLAB_VALUES = 2**18
 

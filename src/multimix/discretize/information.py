@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import entr, softmax
 from scipy.stats import rankdata
 
+from multimix.base.seeds import stream
 from multimix.data.columns import Categorical, Numeric
-from multimix.data.seeds import stream
 from multimix.data.table import Table
 from multimix.discretize.rules import quantile_cuts
 from multimix.model.mixture import Mixture

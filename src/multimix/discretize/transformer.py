@@ -11,17 +11,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 
+from multimix.base.arguments import as_names, require_count
+from multimix.base.errors import DataError, MultimixWarning, quoted, warn
+from multimix.base.seeds import as_seed
 from multimix.data.columns import Numeric
-from multimix.data.errors import DataError, MultimixWarning, quoted, warn
 from multimix.data.schema import Schema
-from multimix.data.seeds import as_seed
 from multimix.data.source import Source
 from multimix.discretize import rules
 from multimix.discretize.bins import Bins, Coder
 from multimix.discretize.information import joint_cuts
 from multimix.model.estimator import Multimix
 from multimix.model.profiles import column_separation
-from multimix.model.structure import as_names, require_count
 from multimix.selection.select import select_model
 
 METHODS = ("information", "marginal", "univariate", "quantile", "kmeans")

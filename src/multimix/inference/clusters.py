@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from multimix.data.errors import DataError, FitError
-from multimix.data.seeds import as_seed, stream
+from multimix.base.arguments import replicate_numbers, require_count
+from multimix.base.errors import DataError, FitError
+from multimix.base.seeds import as_seed, stream
+from multimix.base.threads import spread
 from multimix.data.table import Table
-from multimix.data.threads import spread
-from multimix.model import fitting, starts
+from multimix.em import fitting, starts
 from multimix.model.estimator import Multimix
 from multimix.model.mixture import Mixture
-from multimix.model.structure import build_engine, replicate_numbers, require_count
+from multimix.model.structure import build_engine
 from multimix.model.uncertainty.bootstrap import over_resamples
 
 

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from multimix.base.errors import DataError
 from multimix.cells.registry import make_cell
 from multimix.data.columns import Categorical, Column
-from multimix.data.errors import DataError
-from multimix.model import fitting, profiles
+from multimix.em import fitting
+from multimix.model import profiles
 from multimix.model.association import Residuals
 from multimix.model.estimator import Multimix
 from multimix.model.structure import build_engine

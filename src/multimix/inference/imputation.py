@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from multimix.base.arguments import require_count
+from multimix.base.errors import DataError, FitError
+from multimix.base.seeds import as_seed
 from multimix.data.columns import Numeric
-from multimix.data.errors import DataError, FitError
 from multimix.data.filling import filled
-from multimix.data.seeds import as_seed
 from multimix.data.source import Source
 from multimix.data.table import Table
 from multimix.model.estimator import Multimix
 from multimix.model.mixture import Mixture
-from multimix.model.structure import require_count
 from multimix.model.uncertainty.bootstrap import over_resamples
 
 

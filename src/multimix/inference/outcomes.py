@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from multimix.data.errors import DataError, FitError
-from multimix.data.source import RawColumn, Source, level_text
+from multimix.base.errors import DataError, FitError
+from multimix.base.levels import level_text
+from multimix.data.source import RawColumn, Source
 from multimix.model.estimator import Multimix
 
 

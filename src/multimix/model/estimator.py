@@ -9,20 +9,22 @@ import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 
-from multimix.data import limits
+from multimix.base import limits
+from multimix.base.arguments import require_count
+from multimix.base.errors import DataError, warn
+from multimix.base.seeds import as_seed, stream
+from multimix.base.threads import thread_count
 from multimix.data.covariates import Design
-from multimix.data.errors import DataError, warn
 from multimix.data.filling import filled
 from multimix.data.schema import Schema
-from multimix.data.seeds import as_seed, stream
 from multimix.data.source import Source
 from multimix.data.table import Table
-from multimix.data.threads import thread_count
-from multimix.model import criteria, fitting, starts, storage, verdicts
-from multimix.model.engine import Engine
-from multimix.model.fitting import Effort, Fit
+from multimix.em import fitting, starts
+from multimix.em.engine import Engine
+from multimix.em.fitting import Effort, Fit
+from multimix.model import criteria, storage, verdicts
 from multimix.model.mixture import Mixture
-from multimix.model.structure import build_cells, build_engine, require_count
+from multimix.model.structure import build_cells, build_engine
 from multimix.model.training import Training, checked_weights, encode
 from multimix.model.uncertainty.bootstrap import bootstrap_estimates
 from multimix.model.uncertainty.summary import summarize

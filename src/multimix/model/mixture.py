@@ -9,10 +9,10 @@ import numpy as np
 
 from multimix.cells.base import Arrays, Cell
 from multimix.cells.distributions import choose, choose_by_cluster, own_cluster
-from multimix.cells.membership import Membership, Weights
 from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.table import Table
-from multimix.model.engine import Engine
+from multimix.em.engine import Engine
+from multimix.em.membership import Membership, Weights
 
 _SLAB_VALUES = 2**20
 

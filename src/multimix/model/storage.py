@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 import multimix
+from multimix.base.errors import DataError, require_file
+from multimix.base.levels import plain
 from multimix.cells.registry import make_cell
 from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.covariates import Design
-from multimix.data.errors import DataError, require_file
 from multimix.data.schema import Schema
-from multimix.data.source import plain
 from multimix.data.transforms import Transform
-from multimix.data.writing import write_text
+from multimix.files.writing import write_text
 from multimix.model.mixture import Mixture
 from multimix.model.structure import build_engine
 from multimix.model.uncertainty.summary import errors_within, standard_errors

@@ -4,31 +4,15 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
+from multimix.base import limits
+from multimix.base.arguments import as_names
+from multimix.base.errors import DataError, quoted
 from multimix.cells.base import Cell, Sharing
-from multimix.cells.membership import Logit, Membership, Weights
 from multimix.cells.registry import make_cell
-from multimix.data import limits
 from multimix.data.covariates import Design
-from multimix.data.errors import DataError, quoted
 from multimix.data.schema import Schema, require_columns
-from multimix.model.engine import Engine
-
-
-def require_count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise DataError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def replicate_numbers(n_replicates: int | Sequence[int]) -> Sequence[int]:
-    """So many replicates, or just those listed: each depends on the seed and its number alone."""
-    listed = isinstance(n_replicates, Sequence)
-    return n_replicates if listed else range(require_count("n_replicates", n_replicates))  # type: ignore[return-value]
-
-
-def as_names(value: Any) -> list[Hashable]:
-    """A list of column names from None, one name, or several."""
-    return [] if value is None else [value] if isinstance(value, str | int) else list(value)
+from multimix.em.engine import Engine
+from multimix.em.membership import Logit, Membership, Weights
 
 
 def partition(schema: Schema, cells: Any, alone: Collection[Hashable] = ()) -> list[list[Hashable]]:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from multimix.base.arguments import as_names
+from multimix.base.errors import DataError
 from multimix.cells.registry import family_named
 from multimix.data.covariates import Design
-from multimix.data.errors import DataError
 from multimix.data.schema import Schema
 from multimix.data.source import Source
 from multimix.data.table import Table
-from multimix.model.structure import as_names
 
 WEIGHT_KINDS = ("frequency", "sampling")
 _ALWAYS_COLLAPSE = 4_000  # rows

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from multimix.base.errors import FitError, quoted
 from multimix.data.columns import Column, Numeric
-from multimix.data.errors import FitError, quoted
 from multimix.data.table import Table
-from multimix.model import fitting
-from multimix.model.engine import Engine
-from multimix.model.fitting import Fit
+from multimix.em import fitting
+from multimix.em.engine import Engine
+from multimix.em.fitting import Fit
 from multimix.model.mixture import Mixture
 
 _GROSS = 25.0  # robust standard deviations

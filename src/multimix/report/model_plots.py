@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from multimix.base.errors import DataError
 from multimix.data.columns import Categorical, Numeric
-from multimix.data.errors import DataError
 from multimix.discretize.transformer import MixtureDiscretizer
 from multimix.model import profiles
 from multimix.model.estimator import Multimix

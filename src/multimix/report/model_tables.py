@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from multimix.base.levels import level_text
 from multimix.data.columns import Categorical
-from multimix.data.source import level_text
 from multimix.discretize.transformer import MixtureDiscretizer
 from multimix.model import profiles
 from multimix.report import style

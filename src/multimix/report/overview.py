@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from multimix.data.writing import write_text
+from multimix.files.writing import write_text
 from multimix.report.page import render
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 import multimix
-from multimix.data.writing import write_text
+from multimix.files.writing import write_text
 from multimix.report import (
     data_plots,
     fit_plots,

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from multimix.data.threads import spread
-from multimix.model import fitting, starts
-from multimix.model.engine import Engine
-from multimix.model.fitting import Effort
+from multimix.base.threads import spread
+from multimix.em import fitting, starts
+from multimix.em.engine import Engine
+from multimix.em.fitting import Effort
 from multimix.model.mixture import Mixture
 from multimix.selection.moves import Move, Proposer
 from multimix.selection.space import Space, Spec, Structure

@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from multimix.base.errors import quoted
+from multimix.base.seeds import child_seed
 from multimix.cells.base import Sharing
-from multimix.data.errors import quoted
-from multimix.data.seeds import child_seed
-from multimix.model import fitting, verdicts
+from multimix.em import fitting
+from multimix.model import verdicts
 from multimix.model.estimator import Multimix
 from multimix.model.training import Training
 from multimix.selection.climbing import Climber

@@ -9,12 +9,13 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from multimix.data import limits
-from multimix.data.errors import DataError, FitError, quoted
-from multimix.data.seeds import as_seed
-from multimix.model import criteria, fitting, profiles, verdicts
+from multimix.base import limits
+from multimix.base.arguments import require_count
+from multimix.base.errors import DataError, FitError, quoted
+from multimix.base.seeds import as_seed
+from multimix.em import fitting
+from multimix.model import criteria, profiles, verdicts
 from multimix.model.estimator import Multimix
-from multimix.model.structure import require_count
 from multimix.selection.search import Search
 from multimix.selection.trials import Trial, describe
 

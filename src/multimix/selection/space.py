@@ -11,10 +11,10 @@ from multimix.cells.registry import automatic_family, make_cell
 from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.table import Table, aligned_zeros
 from multimix.data.transforms import Transform
+from multimix.em.engine import Engine
+from multimix.em.fitting import Fit
 from multimix.model import criteria
-from multimix.model.engine import Engine
 from multimix.model.estimator import Multimix
-from multimix.model.fitting import Fit
 from multimix.model.structure import build_engine
 from multimix.model.training import Training
 from multimix.selection.trials import Trial

@@ -9,8 +9,9 @@ import numpy as np
 
 from multimix.cells.base import Cell
 from multimix.data.table import Table
-from multimix.model import criteria, fitting, verdicts
-from multimix.model.fitting import Fit
+from multimix.em import fitting
+from multimix.em.fitting import Fit
+from multimix.model import criteria, verdicts
 
 _SHARING = {"none": "", "covariance": " shared", "all": " common"}
 _STATUS = ["ok", "on the floor", "a cluster has too few rows", "no finite likelihood"]

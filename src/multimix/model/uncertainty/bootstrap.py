@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from multimix.data.seeds import stream
+from multimix.base.seeds import stream
+from multimix.base.threads import spread
 from multimix.data.table import Table
-from multimix.data.threads import spread
-from multimix.model import fitting, starts
+from multimix.em import fitting, starts
 from multimix.model.matching import best_order
 from multimix.model.mixture import Mixture
 from multimix.model.uncertainty.quantities import Quantities

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from multimix.data.table import Table
+from multimix.em.fitting import Effort, refit
 from multimix.model import verdicts
-from multimix.model.fitting import Effort, refit
 from multimix.model.mixture import Mixture
 from multimix.model.uncertainty.quantities import BOUNDARY, Quantities
 

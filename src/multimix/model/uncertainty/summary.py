@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtri
 
-from multimix.data import limits
-from multimix.data.errors import DataError, FitError
+from multimix.base import limits
+from multimix.base.errors import DataError, FitError
 from multimix.model.uncertainty import information
 from multimix.model.uncertainty.quantities import Quantities
 

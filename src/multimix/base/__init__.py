@@ -1,0 +1,1 @@
+"""Errors, limits, seeds and threads: what every other package uses."""

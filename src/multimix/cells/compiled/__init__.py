@@ -1,1 +1,0 @@
-"""What every kernel is built from: vectors, buffers and the calling convention."""

@@ -1,0 +1,408 @@
+"""Kernels for normal cells of several columns, and for location cells.
+
+A location cell is a normal per (cluster, level), called a component here; a normal cell has
+one level. Missing values are replaced by their conditional means, which leaves the Mahalanobis
+distance of the observed part unchanged, so complete and incomplete rows share one loop.
+
+params: probability (K, M), mean (K, M, p), covariance (K, p, p)
+stats:  (K, M, q, q), the lower triangle of sums of outer products of (x - mean, 1)
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from multimix.kernels.buffers import copy, fill, helper, round_up, routine, view
+from multimix.kernels.lanes import (
+    NARROW,
+    WIDE,
+    add_tile_totals,
+    any_equal,
+    exp,
+    if_equal,
+    if_less,
+    load_like,
+    load_narrow,
+    load_tile,
+    load_wide,
+    log,
+    narrow,
+    store,
+    total,
+    wide,
+)
+from multimix.kernels.matrices import cholesky, floor_eigenvalues, floor_workspace, invert_lower
+from multimix.kernels.protocol import (
+    BLOCK,
+    NO_WEIGHT,
+    Block,
+    CellBuffers,
+    cell_kernel,
+    codes_of,
+    normalize,
+    pool_over_clusters,
+    values_of,
+)
+
+
+class Spec(NamedTuple):
+    """The head of `cell.spec`; the columns' positions follow it."""
+
+    p: int
+    n_levels: int
+    level_position: int
+    shared_covariance: int
+    shared_mean: int
+    eigensolver: int
+    # Where things start in `derived`, after the inverse Cholesky factors (K, p + 1, p).
+    peaks: int  # (K, M): the log-density at each component's mean
+    precision: int  # (p, p, K rounded up to 8)
+    # Where things start in `scratch`, after the deviations (K, M, q, BLOCK).
+    shares: int  # (K, M, BLOCK): log-densities, then each level's share of its cluster
+    variances: int  # (K, p, BLOCK): conditional variances, if asked for
+    keys: int  # (2, BLOCK): each row's pattern, and those not yet dealt with
+    work: int
+
+
+_HEAD = len(Spec._fields)
+
+
+@helper
+def _spec(s: Any) -> Spec:
+    return Spec(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10], s[11])
+
+
+@helper
+def padded_order(p: int) -> int:
+    """q: the deviations, a row of ones, and zeros up to a whole tile."""
+    return round_up(p + 1, 4)
+
+
+@helper
+def work_size(p: int, n_clusters: int) -> int:
+    width = round_up(n_clusters, NARROW)
+    return max(floor_workspace(p), p + (p * p + 1) * width + p * WIDE, BLOCK)
+
+
+@helper
+def _covariance(cell: CellBuffers, s: Spec, n_clusters: int, k: int) -> Any:
+    return view(cell.params, n_clusters * s.n_levels * (1 + s.p) + k * s.p * s.p, s.p * s.p)
+
+
+@cell_kernel
+def prepare(cell: CellBuffers, block: Block) -> int:
+    s, n_clusters = _spec(cell.spec), block.n_clusters
+    p, width, floored = s.p, round_up(n_clusters, NARROW), 0
+    work = view(cell.scratch, s.work, floor_workspace(p))
+    for k in range(n_clusters):
+        covariance = _covariance(cell, s, n_clusters, k)
+        if floor_eigenvalues(covariance, cell.constants, p, s.eigensolver, work):
+            floored = 1
+        peak = -0.5 * p * math.log(2 * math.pi)
+        if not cholesky(covariance, cell.constants, 0.0, p, work):
+            peak = math.nan  # the driver drops a step whose likelihood is not a number
+        inverse = view(cell.derived, k * (p + 1) * p, p * p)
+        invert_lower(work, p, inverse)
+        for a in range(p):
+            peak += math.log(inverse[a * p + a])
+        probability = view(cell.params, k * s.n_levels, s.n_levels)
+        normalize(probability, s.n_levels)
+        for level in range(s.n_levels):
+            cell.derived[s.peaks + k * s.n_levels + level] = peak + math.log(probability[level])
+        for a in range(p):
+            fill(work, a + 1, 0.0)
+            for c in range(a, p):
+                for b in range(a + 1):
+                    work[b] += inverse[c * p + a] * inverse[c * p + b]
+            for b in range(a + 1):
+                # The last cluster also fills the spare lanes, to keep them finite.
+                for lane in range(k, width if k == n_clusters - 1 else k + 1):
+                    cell.derived[s.precision + (a * p + b) * width + lane] = work[b]
+                    cell.derived[s.precision + (b * p + a) * width + lane] = work[b]
+    return floored
+
+
+@routine
+def _sweep(cell: CellBuffers, block: Block, row: int) -> int:
+    """Sweep the precision matrix on the columns missing in `row`, all clusters at once.
+
+    Leaves in `work`: the missing columns, the conditional covariance
+    (m, m, clusters) and the change in log-density. Returns m.
+    """
+    s = _spec(cell.spec)
+    p, width, m = s.p, round_up(block.n_clusters, NARROW), 0
+    work = view(cell.scratch, s.work, work_size(p, block.n_clusters))
+    for j in range(p):
+        x = values_of(block, cell.spec[_HEAD + j])[row]
+        work[m] = j
+        m += x != x
+    swept = view(work, p, (m * m + 1) * width)
+    for lane in range(0, width, NARROW):
+        for a in range(m):
+            for b in range(a + 1):
+                at = s.precision + (int(work[a]) * p + int(work[b])) * width + lane
+                store(swept, (a * m + b) * width + lane, load_narrow(cell.derived, at) * -1.0)
+        change, pivots = narrow(0.5 * m * math.log(2 * math.pi)), narrow(1.0)
+        for c in range(m):
+            # Sweeping the negated lower triangle on every pivot leaves the inverse.
+            inverse = -1.0 / load_narrow(swept, (c * m + c) * width + lane)
+            pivots *= inverse
+            if c % 8 == 7 or c == m - 1:
+                change, pivots = change + 0.5 * log(pivots), narrow(1.0)
+            column = view(work, p + (p * p + 1) * width, m * NARROW)
+            for a in range(m):
+                at = (max(a, c) * m + min(a, c)) * width + lane
+                store(column, a * NARROW, load_narrow(swept, at))
+            for a in range(m):
+                scaled = load_narrow(column, a * NARROW) * inverse
+                for b in range(a + 1):
+                    at = (a * m + b) * width + lane
+                    store(
+                        swept, at, load_narrow(swept, at) + scaled * load_narrow(column, b * NARROW)
+                    )
+            for a in range(m):
+                at = (max(a, c) * m + min(a, c)) * width + lane
+                store(swept, at, load_narrow(column, a * NARROW) * inverse)
+            store(swept, (c * m + c) * width + lane, inverse)
+        store(swept, m * m * width + lane, change)
+    return m
+
+
+@routine
+def _claim(cell: CellBuffers, block: Block, row: int) -> int:
+    """Mark the rows with `row`'s pattern as dealt with; return the end of the last one's vector."""
+    pending = view(cell.scratch, _spec(cell.spec).keys + BLOCK, BLOCK)
+    key, end = pending[row], row
+    for i in range(row - row % NARROW, block.rows, NARROW):
+        keys = load_narrow(pending, i)
+        end = i + NARROW if any_equal(keys, key) else end
+        store(pending, i, if_equal(keys, key, 0.0, keys))
+    return end
+
+
+@helper
+def _put(target: Any, at: int, keys: Any, key: float, value: Any) -> None:
+    store(target, at, if_equal(keys, key, value, load_like(keys, target, at)))
+
+
+@helper
+def _condition_vector(
+    cell: CellBuffers, block: Block, i: int, key: float, m: int, zero: Any
+) -> None:
+    """Put in the conditional means for the rows with this key, in a vector as wide as `zero`."""
+    s, scratch = _spec(cell.spec), cell.scratch
+    p, q, width = s.p, padded_order(s.p), round_up(block.n_clusters, NARROW)
+    work, keys = (
+        view(scratch, s.work, work_size(p, block.n_clusters)),
+        load_like(zero, scratch, s.keys + i),
+    )
+    swept, pull = view(work, p, (m * m + 1) * width), view(work, p + (p * p + 1) * width, m * WIDE)
+    for k in range(block.n_clusters if any_equal(keys, key) else 0):
+        for component in range(k * s.n_levels, (k + 1) * s.n_levels):
+            deviations = view(scratch, component * q * BLOCK, q * BLOCK)
+            for a in range(0, m, 2):  # two at a time, so that neither sum waits for itself
+                b = min(a + 1, m - 1)
+                one, two = (
+                    s.precision + int(work[a]) * p * width + k,
+                    s.precision + int(work[b]) * p * width + k,
+                )
+                first, second = zero, zero
+                for j in range(p):  # missing deviations are still zero
+                    d = load_like(zero, deviations, j * BLOCK + i)
+                    first -= d * cell.derived[one + j * width]
+                    second -= d * cell.derived[two + j * width]
+                store(pull, a * WIDE, first)
+                store(pull, b * WIDE, second)
+            for a in range(m):
+                mean = zero
+                for b in range(m):
+                    mean += (
+                        load_like(zero, pull, b * WIDE)
+                        * swept[(max(a, b) * m + min(a, b)) * width + k]
+                    )
+                _put(deviations, int(work[a]) * BLOCK + i, keys, key, mean)
+            _put(scratch, s.shares + component * BLOCK + i, keys, key, swept[m * m * width + k])
+        for a in range(m if block.detailed else 0):
+            at = s.variances + (k * p + int(work[a])) * BLOCK + i
+            _put(scratch, at, keys, key, swept[(a * m + a) * width + k])
+
+
+@routine
+def _condition(cell: CellBuffers, block: Block, row: int) -> None:
+    """Deal with all rows that have `row`'s pattern."""
+    key = cell.scratch[_spec(cell.spec).keys + row]
+    end, m, i = _claim(cell, block, row), _sweep(cell, block, row), row - row % NARROW
+    while i + WIDE <= end:
+        _condition_vector(cell, block, i, key, m, wide(0.0))
+        i += WIDE
+    while i < end:
+        _condition_vector(cell, block, i, key, m, narrow(0.0))
+        i += NARROW
+
+
+@helper
+def _distance(inverse: Any, deviations: Any, p: int, i: int) -> Any:
+    """The squared Mahalanobis distance of 32 rows, two whitened coordinates at a time."""
+    distance = wide(0.0)
+    for a in range(0, p, 2):
+        first, second = wide(0.0), wide(0.0)
+        for j in range(min(a + 2, p)):
+            d = load_wide(deviations, j * BLOCK + i)
+            first += d * inverse[a * p + j]
+            second += d * inverse[(a + 1) * p + j]
+        distance += first * first + second * second
+    return distance
+
+
+@routine
+def _sum_over_levels(cell: CellBuffers, block: Block) -> None:
+    """Add each cluster's density, and turn `shares` into the levels' shares of it."""
+    s, out = _spec(cell.spec), block.by_cluster
+    codes = codes_of(block, s.level_position)
+    for k in range(block.n_clusters):
+        shares = view(cell.scratch, s.shares + k * s.n_levels * BLOCK, s.n_levels * BLOCK)
+        for i in range(0, block.rows, NARROW):
+            code, largest, mass = load_narrow(codes, i), narrow(-1e300), narrow(0.0)
+            for level in range(s.n_levels):
+                own = load_narrow(shares, level * BLOCK + i)
+                own = if_less(code, 0.0, own, if_equal(code, level, own, -1e300))
+                store(shares, level * BLOCK + i, own)
+                largest = if_less(largest, own, own, largest)
+            for at in range(i, s.n_levels * BLOCK, BLOCK):
+                gap = load_narrow(shares, at) - largest
+                odds = if_less(gap, -200.0, 0.0, exp(gap))
+                store(shares, at, odds)
+                mass += odds
+            inverse = 1.0 / mass
+            for at in range(i, s.n_levels * BLOCK, BLOCK):
+                store(shares, at, load_narrow(shares, at) * inverse)
+            store(out, k * BLOCK + i, load_narrow(out, k * BLOCK + i) + largest + log(mass))
+
+
+@cell_kernel
+def density(cell: CellBuffers, block: Block) -> int:
+    s, scratch, out = _spec(cell.spec), cell.scratch, block.by_cluster
+    p, q, n_components = s.p, padded_order(s.p), block.n_clusters * s.n_levels
+    incomplete = 0.0
+    for i in range(0, block.rows, WIDE):
+        keys = wide(0.0)
+        for j in range(p):
+            x = load_wide(values_of(block, cell.spec[_HEAD + j]), i)
+            keys = if_equal(x, x, keys, keys + cell.constants[p + j])
+        store(scratch, s.keys + i, keys)
+        store(scratch, s.keys + BLOCK + i, keys)
+        incomplete += total(keys)
+    for component in range(n_components):
+        deviations = view(scratch, component * q * BLOCK, q * BLOCK)
+        for j in range(p):
+            column = values_of(block, cell.spec[_HEAD + j])
+            mean = cell.params[n_components + component * p + j]
+            for i in range(0, block.rows, WIDE):
+                x = load_wide(column, i)
+                store(deviations, j * BLOCK + i, if_equal(x, x, x - mean, 0.0))
+        for i in range(0, block.rows, WIDE):
+            store(deviations, p * BLOCK + i, wide(1.0))
+            store(scratch, s.shares + component * BLOCK + i, wide(0.0))
+    for row in range(block.rows if incomplete else 0):
+        if scratch[s.keys + BLOCK + row]:
+            _condition(cell, block, row)
+    for component in range(n_components):
+        deviations = view(scratch, component * q * BLOCK, q * BLOCK)
+        inverse = view(cell.derived, component // s.n_levels * (p + 1) * p, (p + 1) * p)
+        for i in range(0, block.rows, WIDE):
+            at = component * BLOCK + i
+            own = cell.derived[s.peaks + component] - 0.5 * _distance(inverse, deviations, p, i)
+            own += load_wide(scratch, s.shares + at)
+            if s.n_levels == 1:
+                store(out, at, load_wide(out, at) + own)
+            else:
+                store(scratch, s.shares + at, own)
+    if s.n_levels > 1:
+        _sum_over_levels(cell, block)
+    return 0
+
+
+@routine
+def _add_outer_products(deviations: Any, weights: Any, rows: int, q: int, sums: Any) -> None:
+    for a in range(0, q, 4):
+        for b in range(0, a + 4, 4):
+            s0, s1, s2, s3 = wide(0.0), wide(0.0), wide(0.0), wide(0.0)
+            for i in range(0, rows, NARROW):
+                tile = load_tile(deviations, b * BLOCK + i, BLOCK) * load_narrow(weights, i)
+                s0 += tile * load_narrow(deviations, a * BLOCK + i)
+                s1 += tile * load_narrow(deviations, (a + 1) * BLOCK + i)
+                s2 += tile * load_narrow(deviations, (a + 2) * BLOCK + i)
+                s3 += tile * load_narrow(deviations, (a + 3) * BLOCK + i)
+            add_tile_totals(sums, a * q + b, s0)
+            add_tile_totals(sums, (a + 1) * q + b, s1)
+            add_tile_totals(sums, (a + 2) * q + b, s2)
+            add_tile_totals(sums, (a + 3) * q + b, s3)
+
+
+@cell_kernel
+def accumulate(cell: CellBuffers, block: Block) -> int:
+    s, scratch, n_clusters = _spec(cell.spec), cell.scratch, block.n_clusters
+    p, q, width = s.p, padded_order(s.p), round_up(n_clusters, NARROW)
+    work = view(scratch, s.work, work_size(p, n_clusters))
+    for component in range(n_clusters * s.n_levels):
+        weights = view(block.by_cluster, component // s.n_levels * BLOCK, BLOCK)
+        if s.n_levels > 1:
+            for i in range(0, block.rows, WIDE):
+                share = load_wide(scratch, s.shares + component * BLOCK + i)
+                store(work, i, share * load_wide(weights, i))
+            weights = view(work, 0, BLOCK)
+        deviations = view(scratch, component * q * BLOCK, q * BLOCK)
+        sums = view(cell.stats, component * q * q, q * q)
+        _add_outer_products(deviations, weights, block.rows, q, sums)
+    # The conditional covariances. Sweeping again is cheaper than storing one per pattern.
+    copy(view(scratch, s.keys + BLOCK, BLOCK), view(scratch, s.keys, BLOCK), block.rows)
+    for row in range(block.rows):
+        key = scratch[s.keys + BLOCK + row]
+        if key:
+            end, m = _claim(cell, block, row), _sweep(cell, block, row)
+            for k in range(n_clusters):
+                weights = narrow(0.0)
+                for i in range(row - row % NARROW, end, NARROW):
+                    own = load_narrow(block.by_cluster, k * BLOCK + i)
+                    weights += if_equal(load_narrow(scratch, s.keys + i), key, own, 0.0)
+                weight = total(weights)
+                for a in range(m):
+                    at = (k * s.n_levels * q + int(work[a])) * q
+                    for b in range(a + 1):
+                        cell.stats[at + int(work[b])] += weight * work[p + (a * m + b) * width + k]
+    return 0
+
+
+@cell_kernel
+def update(cell: CellBuffers, block: Block) -> int:
+    s, stats, n_clusters = _spec(cell.spec), cell.stats, block.n_clusters
+    p, q, n_levels = s.p, padded_order(s.p), s.n_levels
+    per_cluster = n_levels * q * q
+    if s.shared_mean:
+        pool_over_clusters(stats, n_clusters, per_cluster, per_cluster)
+    for k in range(n_clusters):
+        # Each level's sums are centered on its new mean and gathered in the first level's.
+        scatter = view(stats, k * per_cluster, q * q)
+        for component in range(k * n_levels, (k + 1) * n_levels):
+            sums = view(stats, component * q * q, q * q)
+            count, later = sums[p * q + p], component > k * n_levels
+            cell.params[component] = count + NO_WEIGHT
+            for a in range(p):
+                shift = sums[p * q + a] / count if count > NO_WEIGHT else 0.0
+                cell.params[n_clusters * n_levels + component * p + a] += shift
+                for b in range(a + 1):
+                    scatter[a * q + b] += later * sums[a * q + b] - shift * sums[p * q + b]
+            scatter[p * q + p] += later * count
+        normalize(view(cell.params, k * n_levels, n_levels), n_levels)
+    if s.shared_covariance:
+        pool_over_clusters(stats, n_clusters, per_cluster, q * q)
+    for k in range(n_clusters):
+        scatter, covariance = (
+            view(stats, k * per_cluster, q * q),
+            _covariance(cell, s, n_clusters, k),
+        )
+        if scatter[p * q + p] > NO_WEIGHT:
+            for a in range(p):
+                for b in range(a + 1):
+                    covariance[a * p + b] = scatter[a * q + b] / scatter[p * q + p]
+                    covariance[b * p + a] = covariance[a * p + b]
+    return 0

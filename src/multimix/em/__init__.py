@@ -1,0 +1,1 @@
+"""The EM driver, its starts, and the membership models."""

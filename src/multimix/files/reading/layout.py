@@ -1,0 +1,132 @@
+"""Where the table is in a grid of text: its separator, its header and its last row."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+
+import pandas as pd
+
+from multimix.base import limits
+from multimix.base.errors import DataError
+from multimix.files.writing import FORMULA
+
+Rows = list[list[str]]
+HEAD_ROWS = 200
+_SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
+_NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
+_TOTAL = re.compile(r"(grand |sub)?(total|sum|mean|average)s?:?", re.IGNORECASE)
+
+
+def head(text: str, sep: str) -> tuple[Rows, list[int]]:
+    """The first records, and how many characters lie before each and after the last."""
+    stream, rows, starts = io.StringIO(text, newline=""), [], [0]
+    try:
+        for row in islice(csv.reader(iter(stream.readline, ""), delimiter=sep), HEAD_ROWS):
+            rows.append([cell.strip() for cell in row])
+            starts.append(stream.tell())
+    except csv.Error as error:
+        raise DataError(
+            f"Line {len(rows) + 1} cannot be read: {error}. Is a quote left open?"
+        ) from None
+    return rows, starts
+
+
+def find_separator(text: str) -> str:
+    """The one that cuts the most lines into the same number of fields."""
+    if hint := re.match(r'"?sep=(.)"?\s', text):
+        return hint[1]
+
+    def regularity(sep: str) -> float:
+        widths = [len(row) for row in head(text, sep)[0] if any(row)]
+        split = Counter(width for width in widths if width > 1)
+        if not split:
+            return 0.0
+        width, count = max(split.items(), key=lambda item: item[::-1])
+        return count / len(widths) if 2 * count >= len(widths) or width > 2 else 0.0
+
+    return max(";" + _SEPARATORS, key=regularity)
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _numbers(row: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+
+
+def find_header(rows: Rows) -> int:
+    """The index of the first row that is about as full as the table and holds names."""
+    candidates = [at for at, row in enumerate(rows) if any(row) and not row[0].startswith("sep=")]
+    if not candidates:
+        raise DataError("The file is empty.")
+    width = max(_filled(rows[at]) for at in candidates)
+    usual = sorted(_numbers(rows[at]) for at in candidates)[len(candidates) // 2]
+    # Where the table has numbers, the header comes before the first row that is rich in them.
+    data = (
+        at
+        for at in candidates
+        if usual and 2 * _numbers(rows[at]) > usual and 2 * _filled(rows[at]) > width
+    )
+    first_data = next(data, len(rows))
+    above = [at for at in candidates if at < first_data]
+    fullest = max((_filled(rows[at]) for at in above), default=0)
+    if 2 * fullest < width + (width == 2 and bool(above) and bool(rows[above[0]][0])):
+        raise DataError(
+            f"Row {first_data + 1} holds numbers where column names are expected. If these are "
+            f"the names, give --header-row {first_data + 1}; if there are none, --header-row 0."
+        )
+    if width == 1 and len(above) > 1 and first_data < len(rows):
+        return above[-1]
+    return next(at for at in above if _filled(rows[at]) + (not rows[at][0]) >= fullest)
+
+
+def locate(rows: Rows, header_row: int | None, notes: list[str]) -> tuple[list[str], int]:
+    """The column names, and the index of the first row of data."""
+    if header_row == 0:
+        names, first = [""] * max(map(len, rows), default=0), 0
+    else:
+        at = find_header(rows) if header_row is None else header_row - 1
+        if not 0 <= at < len(rows):
+            raise DataError(f"--header-row must lie between 0 and {len(rows)}.")
+        if skipped := sum(any(row) for row in rows[:at]):
+            notes.append(f"The header is in row {at + 1}; {skipped} line(s) above it were skipped.")
+        names, first = (
+            [re.sub(f"^'(?={FORMULA})", "", " ".join(name.split())) for name in rows[at]],
+            at + 1,
+        )
+    limits.within(limits.MAX_COLUMNS, _filled(names), "columns")
+    return names, first
+
+
+def trimmed(body: pd.DataFrame, names: list[str], first: int, notes: list[str]) -> pd.DataFrame:
+    """Name a grid of stripped text, and drop its empty rows and repeated headers.
+
+    The index becomes each row's number in the file, for messages.
+    """
+    filled = body.ne("")
+    keep = filled.any(axis=1)
+    if gaps := int((~keep & keep[::-1].cummax()).sum()):
+        notes.append(f"{gaps} empty row(s) were skipped, and are not in the outputs.")
+    if len(body) and all(not cell.strip("-=") for cell in body.iloc[0]):
+        keep.iloc[0] = False  # a rule under the header
+    if any(names):
+        repeats = body.index[body.iloc[:, 0] == names[0]]
+        keep[repeats] &= ~(body.loc[repeats] == names).all(axis=1)
+    real = [bool(name) or used for name, used in zip(names, filled.any(), strict=True)]
+    body = body.set_axis([name or f"column {at + 1}" for at, name in enumerate(names)], axis=1)
+    body = body.loc[keep, real].set_axis(body.index[keep] + first + 1)
+    if len(body) > 2:
+        _refuse_footer(body)
+    return body
+
+
+def _refuse_footer(body: pd.DataFrame) -> None:
+    last, row = body.iloc[-1].tolist(), body.index[-1]
+    lead = next(cell for cell in last if cell)
+    alone = not body.iloc[:-1, last.index(lead)].eq(lead).any()
+    is_note = _filled(last) == 1 and len(last) > 2 and lead == last[0] and len(lead.split()) > 1
+    if alone and (_TOTAL.fullmatch(lead) or (is_note and row - body.index[-2] > 1)):
+        raise DataError(f"Row {row} starts with {lead!r}, so it is a total or a note. Remove it.")

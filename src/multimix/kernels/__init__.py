@@ -1,0 +1,1 @@
+"""Vectors, buffers, caching and the calling protocol: the only users of Numba's internals."""

@@ -1,0 +1,75 @@
+"""Compile a kernel on first use, and keep the result on disk."""
+
+import hashlib
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+from multimix.kernels.buffers import CHECKED, OPTIONS
+
+_LOCK = threading.RLock()
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.announced:
+            self.announced = True
+            print("multimix: compiling kernels for this machine (once)...", file=sys.stderr)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+_ANNOUNCER = _Announcer()
+
+
+@cache
+def _shared_code_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    text = b"".join(path.read_bytes() for path in sources) + bytes([CHECKED])
+    return hashlib.sha256(text).hexdigest()[:10]
+
+
+class Kernel:
+    """A function with one signature that runs without the GIL.
+
+    It may call functions in its own file and in this folder. Numba's cache watches only the
+    former, so a digest of the latter goes into the cached name.
+    """
+
+    def __init__(self, function: Callable[..., Any], signature: Any, by_address: bool) -> None:
+        self._function, self._signature, self._by_address = function, signature, by_address
+        self._compiled: Any = None
+
+    def compiled(self) -> Any:
+        if self._compiled is None:
+            with _LOCK, event.install_listener("numba:run_pass", _ANNOUNCER):
+                if self._compiled is None:
+                    self._function.__qualname__ += "_" + _shared_code_digest()
+                    try:
+                        self._compiled = self._compile(keep=True)
+                    except (RuntimeError, OSError):  # no folder or no room for the cache
+                        self._compiled = self._compile(keep=False)
+        return self._compiled
+
+    def _compile(self, keep: bool) -> Any:
+        if self._by_address:
+            return numba.cfunc(self._signature, cache=keep, **OPTIONS)(self._function)
+        options = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+        return numba.njit(self._signature, cache=keep, **options)(self._function)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.compiled()(*args)
+
+
+def kernel(*argument_types: Any) -> Callable[[Callable[..., Any]], Kernel]:
+    """A kernel that Python calls."""
+    return lambda function: Kernel(function, argument_types, by_address=False)

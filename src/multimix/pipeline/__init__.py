@@ -1,0 +1,1 @@
+"""The config, the steps that the rules call, and publishing."""

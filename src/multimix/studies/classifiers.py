@@ -1,0 +1,100 @@
+"""Train classifiers on continuous and on discretized columns, and score them on a hold-out."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import auc, roc_curve
+
+from multimix.data.table import Table
+from multimix.discretize.transformer import MixtureDiscretizer
+from multimix.model.estimator import Multimix
+from multimix.studies.holdouts import Split
+
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
+
+
+def _one_hot(codes: np.ndarray, n_codes: int) -> np.ndarray:
+    return codes[:, None] == np.arange(n_codes)
+
+
+def _features(model: Multimix, table: Table, coded: pd.DataFrame | None, bins: Any) -> np.ndarray:
+    """Codes are nominal. Continuous columns are on the modelled scale, in robust standard units."""
+    parts = [_one_hot(table[column], len(column.levels)) for column in model.schema_.categorical]
+    for column in model.schema_.numeric:
+        if coded is None:
+            parts.append(table[column][:, None])
+        else:
+            parts.append(_one_hot(coded[column.name].to_numpy(), max(bins[column.name].codes) + 1))
+    return np.hstack(parts, dtype=float)
+
+
+def _arms(
+    model: Multimix,
+    both: pd.DataFrame,
+    n_train: int,
+    methods: Sequence[str],
+    total_bins: int | None,
+    seed: int,
+) -> Iterator[tuple[str, int | None, np.ndarray]]:
+    """Each arm's name, bins and features. Baselines get as many bins as the information method."""
+    table = model.encode(both)
+    yield "continuous", None, _features(model, table, None, None)
+    for method in (
+        sorted(methods, key=lambda name: name != "information") if model.schema_.numeric else ()
+    ):
+        discretizer = MixtureDiscretizer(
+            method, total_bins=total_bins, model=model, random_state=seed
+        )
+        discretizer.fit(both.iloc[:n_train])
+        used = sum(len(set(own.codes)) for own in discretizer.bins_.values())
+        total_bins = used if method == "information" else total_bins
+        yield method, used, _features(model, table, discretizer.transform(both), discretizer.bins_)
+
+
+def scores(classifier: Any, features: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """AUROC is one against the rest, averaged over the classes in the hold-out."""
+    probabilities = classifier.predict_proba(features)
+    by_class = dict(zip(classifier.classes_, probabilities.T, strict=True))
+    present = np.unique(labels)
+    scored = present[1:] if len(by_class) == 2 and len(present) <= 2 else present
+    curves = [
+        roc_curve(labels == own, by_class.get(own, np.zeros(len(labels))))[:2] for own in scored
+    ]
+    return {
+        "auroc": np.mean([auc(*curve) for curve in curves]),
+        "accuracy": np.mean(classifier.classes_[probabilities.argmax(axis=1)] == labels),
+        "roc": np.mean([np.interp(FALSE_POSITIVE_RATES, *curve) for curve in curves], axis=0),
+    }
+
+
+def evaluate(
+    split: Split,
+    template: Multimix,
+    methods: Sequence[str],
+    total_bins: int | None,
+    n_trees: int,
+    seed: int,
+) -> list[dict[str, Any]]:
+    """A row per arm and classifier. Everything is fitted on the training rows alone."""
+    if min(len(np.unique(labels)) for labels in (split.train_labels, split.test_labels)) < 2:
+        return []
+    model, n_train = clone(template).fit(split.train), len(split.train)
+    both = model.impute(pd.concat([split.train, split.test], ignore_index=True))
+    classifiers = {
+        "logistic": LogisticRegression(max_iter=1000),
+        "forest": RandomForestClassifier(n_trees, random_state=seed),
+    }
+    sizes, rows = {"n_train": n_train, "n_test": len(split.test)}, []
+    with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
+        for arm, n_bins, features in _arms(model, both, n_train, methods, total_bins, seed):
+            for name, classifier in classifiers.items():
+                classifier.fit(features[:n_train], split.train_labels)
+                measured = scores(classifier, features[n_train:], split.test_labels)
+                rows.append({"classifier": name, "method": arm, "bins": n_bins} | sizes | measured)
+    return rows

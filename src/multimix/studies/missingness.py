@@ -1,0 +1,167 @@
+"""What injected missing values cost Multimix, beside imputing first and dropping rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from multimix.base.errors import DataError, FitError
+from multimix.base.seeds import child_seed
+from multimix.data.columns import Categorical, Numeric
+from multimix.data.injection import inject_missing
+from multimix.model.estimator import Multimix
+from multimix.model.matching import agreement, best_order
+from multimix.model.mixture import Mixture
+from multimix.model.profiles import profiles
+from multimix.selection.select import select_model
+
+
+def _moments(mixture: Mixture) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Means, standard deviations and probabilities: a row per cluster, on the modelled scale."""
+    means, deviations, shares = {}, {}, {"weight": mixture.weights}
+    for column, marginal in mixture.marginals.items():
+        if isinstance(column, Numeric):
+            means[column.name] = marginal.mean()[:, 0] * column.scale + column.center
+            deviations[column.name] = np.sqrt(marginal.variance()[:, 0]) * column.scale
+        else:
+            shares |= {
+                f"{column.name}={level}": marginal[:, at, 0]
+                for at, level in enumerate(column.levels)
+            }
+    return pd.DataFrame(means), pd.DataFrame(deviations), pd.DataFrame(shares)
+
+
+def _drift(reference: Mixture, other: Mixture) -> dict[str, float]:
+    means, deviations, shares = _moments(reference)
+    new_means, new_deviations, new_shares = _moments(other)
+    return {
+        "mean_drift": (((new_means - means) / deviations) ** 2).mean(axis=None) ** 0.5,
+        "sd_ratio": (new_deviations / deviations).mean(axis=None),
+        "probability_drift": (new_shares.sub(shares, fill_value=0) ** 2).mean(axis=None) ** 0.5,
+    }
+
+
+@dataclass
+class MissingnessStudy:
+    """Refits to masked copies of a table. No fit sees the label."""
+
+    X: pd.DataFrame
+    label: pd.Series | None
+    template: Multimix  # the chosen model's settings
+    depends_on: str | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.reference = clone(self.template).fit(self.X)
+        self.posterior = self.reference.predict_proba(self.X)
+        self.clusters = self.posterior.argmax(axis=1)
+
+    def masked(self, rate: float, replicate: int) -> pd.DataFrame:
+        seed = child_seed(self.seed, "inject", rate, replicate)
+        return inject_missing(self.X, rate, depends_on=self.depends_on, random_state=seed)
+
+    def _matched(
+        self, training: pd.DataFrame, assigning: pd.DataFrame
+    ) -> tuple[Mixture, np.ndarray]:
+        """A refit and its assignments, with clusters numbered as at rate 0."""
+        model = clone(self.template).fit(training)
+        posterior = model.predict_proba(assigning)
+        order = best_order(self.posterior, posterior)
+        return model.mixture_.reordered(order), posterior[:, order].argmax(axis=1)
+
+    def _mean_filled(self, masked: pd.DataFrame) -> pd.DataFrame:
+        """The usual shortcut: means (on the modelled scale) and modes."""
+        fills: dict[Any, Any] = {}
+        for column in self.reference.schema_.columns:
+            observed = masked[column.name].dropna()
+            if observed.empty:
+                continue
+            if isinstance(column, Categorical):
+                fills[column.name] = observed.mode().iloc[0]
+            elif column.name in (self.template.families or {}):
+                fills[column.name] = round(observed.mean())  # a count
+            else:
+                fills[column.name] = float(
+                    column.decode(column.encode(observed.to_numpy(float)).mean())
+                )
+        floats = {column.name: float for column in self.reference.schema_.numeric}
+        return masked.astype(floats).fillna(fills)
+
+    def _scores(self, training: pd.DataFrame, assigning: pd.DataFrame) -> dict[str, Any]:
+        mixture, clusters = self._matched(training, assigning)
+        scores = {"agreement_with_rate_0": float(np.mean(clusters == self.clusters))}
+        if self.label is not None:
+            classes, _ = pd.factorize(self.label)
+            scores["agreement_with_label"] = agreement(
+                clusters[classes >= 0], classes[classes >= 0]
+            )
+        return {"status": "ok"} | scores | _drift(self.reference.mixture_, mixture)
+
+    def replicate(
+        self, rate: float, replicate: int, counts: Sequence[int], criterion: str
+    ) -> list[dict[str, Any]]:
+        """A row per method."""
+        masked = self.masked(rate, replicate)
+        complete, filled = masked.dropna(), self._mean_filled(masked)
+        settings = {k: v for k, v in self.template.get_params().items() if k != "n_components"}
+
+        def direct() -> dict[str, Any]:
+            chosen = select_model(masked, counts, criterion=criterion, **settings)
+            return self._scores(masked, masked) | {"chosen_k": chosen.best_.n_components}
+
+        def dropping() -> dict[str, Any]:
+            if len(complete) <= self.reference.n_parameters_:
+                raise FitError("There are no more complete rows than parameters.")
+            return self._scores(complete, masked)
+
+        methods: dict[str, Callable[[], dict[str, Any]]] = {
+            "multimix": direct,
+            "impute first": lambda: self._scores(filled, filled),
+            "drop rows": dropping,
+        }
+        rows = []
+        for method, run in methods.items():
+            try:
+                scores = run()
+            except (FitError, DataError):
+                scores = {"status": "not estimable"}
+            counted = {
+                "missing_values": int(masked.isna().sum(axis=None)),
+                "complete_rows": len(complete),
+            }
+            rows.append({"rate": rate, "replicate": replicate, "method": method} | counted | scores)
+        return rows
+
+    def detail(self, rate: float, identifiers: pd.Series) -> dict[str, Any] | None:
+        """The first masked table at this rate: its parameters, cross-table and changed rows."""
+        masked = self.masked(rate, 0)
+        try:
+            mixture, clusters = self._matched(masked, masked)
+        except (FitError, DataError):
+            return None
+        keys = ["column", "level", "cluster"]
+        before, after = (
+            own.assign(value=own.probability.fillna(own["mean"]))[[*keys, "value"]]
+            for own in map(profiles, (self.reference.mixture_, mixture))
+        )
+        changed = pd.DataFrame(
+            {
+                "id": identifiers.to_numpy(),
+                "before": self.clusters,
+                "after": clusters,
+                "probability_before": self.posterior.max(axis=1),
+                "values_missing": masked.isna().sum(axis=1).to_numpy(),
+            }
+        )
+        return {
+            "rate": rate,
+            "masked": masked,
+            "parameters": before.merge(after, on=keys, how="left", suffixes=("_before", "_after")),
+            "cross_table": None
+            if self.label is None
+            else pd.crosstab(clusters, self.label.to_numpy()),
+            "changed": changed[clusters != self.clusters],
+        }

@@ -1,1 +1,0 @@
-"""What missing values and discretization cost."""
