@@ -9,7 +9,7 @@ from tables import DEVELOPMENT, HELD_OUT
 
 from multimix import Multimix, select_model
 from multimix.datasets import make_children
-from multimix.discretize.transformer import METHODS
+from multimix.estimator.discretizer import METHODS
 from multimix.studies import holdouts
 from multimix.studies.classifiers import evaluate
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from multimix import Multimix, inject_missing
+from multimix.data.source import Source
 from multimix.datasets import load_prostate
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -43,6 +44,10 @@ def mixed_table(n_rows=400, missing=0.2, seed=0, gap=3.0):
         }
     )
     return inject_missing(table, missing, random_state=seed), cluster
+
+
+def encoded(model, X):
+    return model.mixture_.encode(Source(X))
 
 
 def expanded(name):

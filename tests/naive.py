@@ -1,19 +1,20 @@
 """The Multimix likelihood and EM step, a row at a time, as the papers state them.
 
-It shares no code with the kernels. Every automatic family is one case of a single cell: a joint
+It shares no code with the kernels. Every default family is one case of a single cell: a joint
 table of levels, with a normal distribution for each combination.
 """
 
 import itertools
+import math
 
 import numpy as np
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp
 
 
 def as_general(cell, params):
     """(probability (K, combinations), mean (K, combinations, p), covariance (K, p, p))."""
-    k, p = cell.n_clusters, len(cell.numeric)
+    k, p = cell.n_components, len(cell.numeric)
     probability = params.get("probability", np.ones(k)).reshape(k, -1)
     mean = params.get("mean", np.empty(0)).reshape(k, probability.shape[1], p)
     covariance = params.get("covariance", params.get("variance", np.empty(0))).reshape(k, p, p)
@@ -22,7 +23,7 @@ def as_general(cell, params):
 
 def cell_terms(cell, params, table, row, k):
     """For each combination of levels: log joint density, filled-in values, their covariance."""
-    probability, mean, covariance = (own[k] for own in as_general(cell, params))
+    probability, mean, covariance = (array[k] for array in as_general(cell, params))
     codes = [table[column][row] for column in cell.categorical]
     x = np.array([table[column][row] for column in cell.numeric])
     seen = ~np.isnan(x)
@@ -41,16 +42,40 @@ def cell_terms(cell, params, table, row, k):
     return logs, filled, residual
 
 
+def _poisson(count, params, k):
+    return count * math.log(params["rate"][k]) - params["rate"][k] - math.lgamma(count + 1)
+
+
+def _negative_binomial(count, params, k):
+    mean, dispersion = params["rate"][k], params["dispersion"][k]
+    rising = sum(math.log1p(dispersion * i) for i in range(int(count)))
+    decay = (count + 1 / dispersion) * math.log1p(dispersion * mean)
+    return rising + count * math.log(mean) - decay - math.lgamma(count + 1)
+
+
+COUNTS = {"poisson": _poisson, "negative_binomial": _negative_binomial}
+GENERAL = ("categorical", "univariate", "normal", "location")
+
+
 def cell_log_density(cell, params, table, row, k):
-    if cell.family == "poisson":
-        count = table[cell.columns[0]][row]
-        return 0.0 if np.isnan(count) else stats.poisson.logpmf(count, params["rate"][k])
-    return logsumexp(cell_terms(cell, params, table, row, k)[0])
+    if cell.family in GENERAL:
+        return logsumexp(cell_terms(cell, params, table, row, k)[0])
+    (value,) = (table[column][row] for column in cell.columns)
+    if np.isnan(value):
+        return 0.0
+    if cell.family in COUNTS:
+        return COUNTS[cell.family](value, params, k)
+    # Any other family of one column is held to its own distribution, which is not a kernel.
+    return cell.marginal(params, cell.columns[0]).log_density(np.array([value]))[k, 0]
 
 
 def joint_log_densities(mixture, table):
     """(rows, clusters)."""
-    joint = np.tile(np.log(mixture.arrays[0]["probability"]), (table.n_rows, 1))
+    if "coefficient" in mixture.arrays[0]:
+        terms = np.vstack([np.ones(table.n_rows), table.whitened_terms])
+        joint = log_softmax(terms.T @ mixture.arrays[0]["coefficient"].T, axis=1)
+    else:
+        joint = np.tile(np.log(mixture.arrays[0]["probability"]), (table.n_rows, 1))
     for cell, params in mixture.cell_arrays():
         for row, k in np.ndindex(joint.shape):
             joint[row, k] += cell_log_density(cell, params, table, row, k)
@@ -59,8 +84,8 @@ def joint_log_densities(mixture, table):
 
 def em_step(cell, params, table, posterior):
     """The textbook M-step for a cell with nothing shared, in the form of `as_general`."""
-    probability, mean, covariance = (np.zeros_like(own) for own in as_general(cell, params))
-    for k in range(cell.n_clusters):
+    probability, mean, covariance = (np.zeros_like(array) for array in as_general(cell, params))
+    for k in range(cell.n_components):
         terms = [cell_terms(cell, params, table, row, k) for row in range(table.n_rows)]
         weight = posterior[:, k] * table.weights[: table.n_rows]
         shares = (

@@ -6,7 +6,7 @@ from sklearn.metrics import mutual_info_score
 
 from multimix import DataError, MixtureDiscretizer, Multimix, MultimixWarning
 from multimix.datasets import make_children
-from multimix.discretize.transformer import METHODS
+from multimix.estimator.discretizer import METHODS
 
 quiet = pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
 X = make_children().drop(columns="sex")

@@ -138,12 +138,22 @@ def test_whole_number_weights_equal_repeated_rows(mixed):
 
 def test_the_criteria_follow_their_formulas(mixed, fitted):
     n, p, deviance = len(mixed), fitted.n_parameters_, -2 * fitted.log_likelihood_
-    posterior = fitted.mixture_.posterior(fitted.encode(mixed))
+    posterior = fitted.predict_proba(mixed)
     entropy = -(posterior * np.log(posterior)).sum()
     assert p == 1 + 2 * (5 + 4 + 5 + 2 + 1)
     assert fitted.icl(mixed) == pytest.approx(deviance + p * np.log(n) + 2 * entropy)
     assert fitted.sabic(mixed) == pytest.approx(deviance + p * np.log((n + 2) / 24))
     assert fitted.caic(mixed) == pytest.approx(deviance + p * (np.log(n) + 1))
+
+
+def test_the_fitted_mixture_cannot_be_changed_and_saving_leaves_the_model_alone(mixed, tmp_path):
+    model = Multimix(2, random_state=0).fit(mixed)
+    with pytest.raises(ValueError, match="read-only"):
+        model.mixture_.arrays[1]["mean"][0] = 0
+    with pytest.raises(AttributeError):
+        model.mixture_.sizes = None
+    MixtureDiscretizer(model=model).fit(mixed).save(tmp_path / "model.json")
+    assert model.bins_ is None
 
 
 def test_an_imputed_table_with_counts_can_be_assigned(mixed, fitted):

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import EVERY_FAMILY, expanded, mixed_table
+from conftest import EVERY_FAMILY, encoded, expanded, mixed_table
 from scipy import stats
 
 from multimix import DataError, Multimix, inference, inject_missing
+from multimix.model.drawing import simulated
 from multimix.model.matching import best_order
 
 
@@ -92,8 +93,8 @@ def test_the_likelihood_ratio_test_rejects_too_few_clusters_and_can_be_shared_ou
 
 
 def test_simulated_tables_carry_the_datas_own_missingness(mixed, fitted):
-    table = fitted.encode(mixed)
-    twin = fitted.mixture_.simulated(table, np.random.default_rng(0))
+    table = encoded(fitted, mixed)
+    twin = simulated(fitted.mixture_, table, np.random.default_rng(0))
     for column in fitted.mixture_.columns:
         np.testing.assert_array_equal(twin.missing(column), mixed[column.name].isna())
         assert not np.array_equal(twin[column], table[column], equal_nan=True)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from multimix.base.errors import DataError, FitError, MultimixWarning
     from multimix.data.injection import inject_missing
-    from multimix.discretize.transformer import MixtureDiscretizer
+    from multimix.estimator.discretizer import MixtureDiscretizer
+    from multimix.estimator.mixture import Multimix
+    from multimix.estimator.search import select_model
     from multimix.files.reading import read_table
-    from multimix.model.estimator import Multimix
-    from multimix.selection.select import select_model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,12 +27,12 @@ __all__ = [
 _HOMES = {
     "DataError": "base.errors",
     "FitError": "base.errors",
-    "MixtureDiscretizer": "discretize.transformer",
-    "Multimix": "model.estimator",
+    "MixtureDiscretizer": "estimator.discretizer",
+    "Multimix": "estimator.mixture",
     "MultimixWarning": "base.errors",
     "inject_missing": "data.injection",
     "read_table": "files.reading",
-    "select_model": "selection.select",
+    "select_model": "estimator.search",
 }
 
 

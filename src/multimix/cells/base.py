@@ -1,22 +1,48 @@
-"""What a cell family must provide. To add one, subclass `Cell` in a new file in this folder."""
+"""What a cell family must provide. To add one, subclass `Cell` and list it in `registry.py`."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from multimix.base.errors import DataError, quoted
 from multimix.cells.distributions import Distribution
-from multimix.data.columns import Categorical, Column, Numeric
+from multimix.data.columns import Categorical, Column, Kind, Numeric
 from multimix.data.table import Table
 from multimix.kernels.caching import Kernel
 
 Sharing = Literal["none", "covariance", "all"]
 Arrays = dict[str, np.ndarray]
-_POSITIVE = ("probability", "variance", "rate")
+MANY = range(1, 10**9)
+ONE = range(1, 2)
+
+
+class Constraint(Enum):
+    """Where a parameter lies. It sets its guard in EM, and the scale of its interval."""
+
+    REAL = auto()
+    POSITIVE = auto()
+    RATE = auto()  # positive, and on the boundary once no event is expected
+    PROBABILITY = auto()  # a rate below one
+    WEIGHT = auto()  # a component's share of the rows
+
+    @property
+    def is_positive(self) -> bool:
+        return self is not Constraint.REAL
+
+    @property
+    def is_share(self) -> bool:
+        return self in (Constraint.PROBABILITY, Constraint.WEIGHT)
+
+    @property
+    def counts_events(self) -> bool:
+        return self in (Constraint.RATE, Constraint.PROBABILITY)
 
 
 class Layout(NamedTuple):
@@ -33,8 +59,9 @@ class Layout(NamedTuple):
 class Parameter:
     """One reported number: `offset + scale * params[slots[0]]`."""
 
-    name: str  # "probability", "variance" and "rate" are positive
-    cluster: int | None  # None where all clusters share it
+    name: str
+    constraint: Constraint
+    component: int | None  # None where all components share it
     column: str
     level: str
     slots: tuple[int, ...]  # every place in the cell's parameters that holds it
@@ -44,18 +71,19 @@ class Parameter:
 
 
 class Part(ABC):
-    """One factor of a cluster's density, with its kernels: a cell, or the membership model."""
+    """One factor of a component's density, with its kernels: a cell, or the membership model."""
 
     kernels: ClassVar[tuple[Kernel, Kernel, Kernel, Kernel]]  # see kernels/protocol.py
+    constraints: ClassVar[Mapping[str, Constraint]]  # for each array of parameters
     closed_form = True  # whether, given responsibilities, one M-step is exact
-    n_clusters: int
+    n_components: int
 
     @abstractmethod
     def layout(self) -> Layout: ...
 
     @abstractmethod
     def initial(self) -> Arrays:
-        """Neutral parameters by name, clusters first. This fixes their shapes and order."""
+        """Neutral parameters by name, components first. This fixes their shapes and order."""
 
     @property
     @abstractmethod
@@ -68,10 +96,15 @@ class Part(ABC):
     def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
         """The log-likelihood's derivative in each slot, from the statistics of a pass."""
 
+    def prior_gradient(self, params: Arrays, row_weight: float) -> Arrays:
+        """The derivative of the log-prior that `prepare` reports, for the arrays that have one."""
+        return {}
+
     def natural_scales(self, params: Arrays) -> Arrays:
         """For each slot, roughly how far it can move before the likelihood bends."""
         return {
-            name: own if name in _POSITIVE else np.ones_like(own) for name, own in params.items()
+            name: array if self.constraints[name].is_positive else np.ones_like(array)
+            for name, array in params.items()
         }
 
     @cached_property
@@ -86,7 +119,8 @@ class Part(ABC):
     def positive(self) -> np.ndarray:
         """1 for each slot that must stay above zero."""
         flags = {
-            name: np.full(a.size, float(name in _POSITIVE)) for name, a in self._template.items()
+            name: np.full(array.size, float(self.constraints[name].is_positive))
+            for name, array in self._template.items()
         }
         return self.pack(flags)
 
@@ -111,31 +145,38 @@ class Part(ABC):
 
 
 class Cell(Part):
-    """Columns with a joint distribution within each cluster, independent of other cells."""
+    """Columns with a joint distribution within each component, independent of other cells."""
 
     family: ClassVar[str]
-    automatic: ClassVar[bool] = True  # whether it is used without being asked for by name
-    standardized: ClassVar[bool] = True  # whether its numbers are centered and scaled
+    holds: ClassVar[Mapping[Kind, range]]  # how many columns of each kind
     sharings: ClassVar[tuple[Sharing, ...]] = ("none", "all")
+    default_options: ClassVar[Mapping[str, Any]] = {}
 
-    def __init__(self, columns: Sequence[Column], n_clusters: int, sharing: Sharing) -> None:
+    def __init__(
+        self, columns: Sequence[Column], n_components: int, sharing: Sharing, **options: Any
+    ) -> None:
+        if unknown := options.keys() - self.default_options.keys():
+            raise DataError(f"The {self.family} family has no option {quoted(sorted(unknown))}.")
         self.columns = tuple(columns)
         self.numeric = [column for column in columns if isinstance(column, Numeric)]
         self.categorical = [column for column in columns if isinstance(column, Categorical)]
-        self.n_clusters = n_clusters
-        self.sharing: Sharing = sharing if sharing in self.sharings else "none"
+        self.n_components, self.sharing = n_components, sharing
+        self.options = {**self.default_options, **options}
 
-    @staticmethod
-    @abstractmethod
-    def accepts(n_numeric: int, n_categorical: int) -> bool: ...
+    @classmethod
+    def accepts(cls, kinds: Sequence[Kind]) -> bool:
+        counts = Counter(kinds)
+        return counts.keys() <= cls.holds.keys() and all(
+            counts[kind] in allowed for kind, allowed in cls.holds.items()
+        )
 
     @abstractmethod
-    def marginal(self, params: Arrays, column: Column) -> Any:
-        """A `Distribution`, or for a categorical column probabilities (clusters, levels, 1)."""
+    def marginal(self, params: Arrays, column: Column) -> Distribution:
+        """The column's distribution in each component, with its quantile function."""
 
     def conditional(
         self, params: Arrays, table: Table, scratch: Callable[[], np.ndarray]
-    ) -> dict[Column, Any]:
+    ) -> dict[Column, Distribution]:
         """Like `marginal`, given each row's observed values. Read only where one is missing.
 
         `scratch()` is what the density kernel leaves behind, (blocks, scratch size).
@@ -143,32 +184,41 @@ class Cell(Part):
         return {column: self.marginal(params, column) for column in self.columns}
 
     def draw(
-        self, params: Arrays, clusters: np.ndarray, rng: np.random.Generator
+        self, params: Arrays, components: np.ndarray, rng: np.random.Generator
     ) -> dict[Column, np.ndarray]:
         (column,) = self.columns
-        distribution: Distribution = self.marginal(params, column)
-        return {column: distribution.draw(clusters, rng)}
+        return {column: self.marginal(params, column).draw(components, rng)}
 
     def check(self, table: Table, training: bool) -> None:
         """Raise if the table holds values that this family cannot model."""
+        for column in (column for column in self.numeric if column.kind == "counted"):
+            counts = table[column]
+            # New rows may hold fractions, since an imputed count is a mean.
+            wrong = counts[(counts < 0) | ((counts > np.floor(counts)) & training)]
+            if wrong.size:
+                raise DataError(
+                    f"Column {column.label!r} is modelled as counts, but holds {wrong[0]:g}."
+                )
 
     def smoothed(self, params: Arrays, sizes: np.ndarray) -> Arrays:
-        """The parameters with one pseudo-observation per cluster, for assigning rows."""
+        """The parameters with one pseudo-observation per component, for assigning rows."""
         return params
 
-    def untangled(self, params: Arrays, weights: np.ndarray) -> tuple[Arrays, np.ndarray] | None:
-        """Where no other cell tells the clusters apart: the most natural of the parameters and
-        weights that have this same likelihood. None if there is nothing to choose.
+    def matched_across_levels(
+        self, params: Arrays, weights: np.ndarray
+    ) -> tuple[Arrays, np.ndarray] | None:
+        """If only this cell tells the components apart, several parameters and weights may have the
+        same likelihood. Return the most natural ones, or None if there is no choice.
         """
         return None
 
     def floored(self, params: Arrays) -> list[tuple[int, Numeric]]:
-        """The (cluster, column) pairs whose spread rests on the floor."""
+        """The (component, column) pairs whose spread rests on the floor."""
         return []
 
     @property
     def rows_needed(self) -> int:
-        """How many rows a cluster needs to have these parameters of its own."""
+        """How many rows a component needs to have these parameters of its own."""
         return 0
 
     @property
@@ -176,31 +226,50 @@ class Cell(Part):
         return math.prod(len(column.levels) for column in self.categorical)
 
     @property
+    def width(self) -> int:
+        """About how many numbers `conditional` holds per row and component."""
+        return self.n_combinations * (2 * len(self.numeric) + 1)
+
+    @property
     def n_transform_parameters(self) -> int:
         return sum(column.transform.n_parameters for column in self.numeric if column.transform)
 
     def copies(self, shared: bool) -> int:
-        return 1 if shared else self.n_clusters
+        return 1 if shared else self.n_components
 
     def slots_of(self, name: str, shared: bool) -> Iterator[tuple[int | None, np.ndarray]]:
-        """For each distinct copy of a parameter array, its cluster and its slots (copies, ...)."""
+        """For each distinct copy of a parameter array: its component, and its slots."""
         slots = self.unpack(np.arange(len(self.start)))[name]
         if shared:
             yield None, slots
         else:
-            yield from ((k, slots[k : k + 1]) for k in range(self.n_clusters))
+            yield from ((k, slots[k : k + 1]) for k in range(self.n_components))
+
+    def array_parameters(
+        self, name: str, shared: bool, offset: float = 0.0, scale: float = 1.0
+    ) -> Iterator[Parameter]:
+        """The entries of an array with one number per component, in a cell of one column."""
+        label, constraint = self.columns[0].label, self.constraints[name]
+        for component, slots in self.slots_of(name, shared):
+            yield Parameter(name, constraint, component, label, "", tuple(slots), offset, scale)
 
     def level_probabilities(self) -> Iterator[Parameter]:
         """The entries of the array "probability", one per combination of levels."""
         label = " × ".join(column.label for column in self.categorical)
         shape = [len(column.levels) for column in self.categorical]
-        for cluster, slots in self.slots_of("probability", self.sharing == "all"):
+        for component, slots in self.slots_of("probability", self.sharing == "all"):
             flat = slots.reshape(len(slots), -1)
             for at, codes in enumerate(np.ndindex(*shape)):
                 pairs = zip(self.categorical, codes, strict=True)
                 level = " × ".join(str(column.levels[code]) for column, code in pairs)
                 yield Parameter(
-                    "probability", cluster, label, level, tuple(flat[:, at]), simplex=flat[0, 0]
+                    "probability",
+                    Constraint.PROBABILITY,
+                    component,
+                    label,
+                    level,
+                    tuple(flat[:, at]),
+                    simplex=flat[0, 0],
                 )
 
     def with_pseudo_observation(self, params: Arrays, sizes: np.ndarray) -> Arrays:

@@ -6,14 +6,14 @@ the sum over that axis. So any pattern of missing values is one look-up.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from multimix.base import limits
 from multimix.base.errors import quoted
-from multimix.cells.base import Arrays, Cell, Layout, Parameter, Sharing
-from multimix.cells.distributions import choose_by_cluster
+from multimix.cells.base import MANY, Arrays, Cell, Constraint, Layout, Parameter, Sharing
+from multimix.cells.distributions import Distribution, Levels, choose_by_component
 from multimix.data.columns import Column
 from multimix.data.table import Table
 from multimix.kernels.buffers import fill, helper, round_up, routine, view
@@ -34,10 +34,11 @@ from multimix.kernels.protocol import (
     NO_WEIGHT,
     Block,
     CellBuffers,
+    add_log_prior,
     cell_kernel,
     codes_of,
     normalize,
-    pool_over_clusters,
+    pool_over_components,
 )
 
 # spec: these four, then (position, levels + 1) for each column, then each combination's entry.
@@ -48,6 +49,12 @@ _FEW_ENTRIES = 12  # up to here, a masked sum per entry beats a scattered add pe
 @helper
 def _entries(spec: Any) -> Any:
     return view(spec, _AXES + 2 * spec[_N_COLUMNS], spec[_N_COMBINATIONS])
+
+
+@helper
+def _pseudo_count(cell: CellBuffers, block: Block) -> float:
+    """The weight that the Dirichlet prior adds to each combination of levels."""
+    return cell.constants[0] * block.row_weight
 
 
 @routine
@@ -70,10 +77,10 @@ def _along_axes(spec: Any, cube: Any, to_margins: bool) -> None:
 def prepare(cell: CellBuffers, block: Block) -> int:
     spec, entries = cell.spec, _entries(cell.spec)
     n, size = spec[_N_COMBINATIONS], round_up(spec[_CUBE], NARROW)
-    for k in range(block.n_clusters):
+    for k in range(block.n_components):
         probability = view(cell.params, k * n, n)
         logs = view(cell.derived, k * size, size)
-        cube = view(cell.derived, (block.n_clusters + k) * size, size)
+        cube = view(cell.derived, (block.n_components + k) * size, size)
         normalize(probability, n)
         fill(cube, size, 0.0)
         for c in range(n):
@@ -82,12 +89,14 @@ def prepare(cell: CellBuffers, block: Block) -> int:
         logs[0] = 0.0
         for entry in range(1, spec[_CUBE]):
             logs[entry] = math.log(cube[entry])
+        for c in range(n if _pseudo_count(cell, block) and not (k and spec[_SHARED]) else 0):
+            add_log_prior(block, _pseudo_count(cell, block) * logs[entries[c]])
     return 0
 
 
 @cell_kernel
 def density(cell: CellBuffers, block: Block) -> int:
-    spec, entry_of, out = cell.spec, cell.scratch, block.by_cluster
+    spec, entry_of, out = cell.spec, cell.scratch, block.by_component
     for axis in range(spec[_N_COLUMNS]):
         codes, length = codes_of(block, spec[_AXES + 2 * axis]), spec[_AXES + 2 * axis + 1]
         for i in range(0, block.rows, WIDE):
@@ -95,13 +104,13 @@ def density(cell: CellBuffers, block: Block) -> int:
             store(entry_of, i, before + load_wide(codes, i))
     size = round_up(spec[_CUBE], NARROW)
     if size == NARROW:
-        for k in range(block.n_clusters):
+        for k in range(block.n_components):
             logs = load_narrow(cell.derived, k * size)
             for i in range(0, block.rows, NARROW):
                 at = k * BLOCK + i
                 store(out, at, load_narrow(out, at) + pick(logs, load_narrow(entry_of, i)))
     else:
-        for k in range(block.n_clusters):
+        for k in range(block.n_components):
             for i in range(block.rows):
                 out[k * BLOCK + i] += cell.derived[k * size + int(entry_of[i])]
     return 0
@@ -109,13 +118,13 @@ def density(cell: CellBuffers, block: Block) -> int:
 
 @cell_kernel
 def accumulate(cell: CellBuffers, block: Block) -> int:
-    """stats: (cube, clusters rounded up to 4)."""
-    entry_of, weights, stats = cell.scratch, block.by_cluster, cell.stats
-    size, width = cell.spec[_CUBE], round_up(block.n_clusters, 4)
+    """stats: (cube, components rounded up to 4)."""
+    entry_of, weights, stats = cell.scratch, block.by_component, cell.stats
+    size, width = cell.spec[_CUBE], round_up(block.n_components, 4)
     if size > _FEW_ENTRIES:
         for i in range(block.rows):
             at = int(entry_of[i]) * width
-            for k in range(block.n_clusters):
+            for k in range(block.n_components):
                 stats[at + k] += weights[k * BLOCK + i]
         return 0
     for k in range(0, width, 4):
@@ -133,32 +142,42 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
 
 @cell_kernel
 def update(cell: CellBuffers, block: Block) -> int:
-    spec, entries, n_clusters = cell.spec, _entries(cell.spec), block.n_clusters
-    n, size, width = spec[_N_COMBINATIONS], round_up(spec[_CUBE], NARROW), round_up(n_clusters, 4)
+    spec, entries, n_components = cell.spec, _entries(cell.spec), block.n_components
+    n, size, width = spec[_N_COMBINATIONS], round_up(spec[_CUBE], NARROW), round_up(n_components, 4)
     ratio = view(cell.scratch, BLOCK, size)
     if spec[_SHARED]:
         for entry in range(spec[_CUBE]):
-            pool_over_clusters(view(cell.stats, entry * width, width), n_clusters, 1, 1)
-    for k in range(n_clusters):
+            pool_over_components(view(cell.stats, entry * width, width), n_components, 1, 1)
+    for k in range(n_components):
         # Rows with nothing observed are left out: the same maximum, reached sooner.
         ratio[0] = observed = 0.0
         for entry in range(1, spec[_CUBE]):
             count = cell.stats[entry * width + k]
-            ratio[entry] = count / cell.derived[(n_clusters + k) * size + entry]
+            ratio[entry] = count / cell.derived[(n_components + k) * size + entry]
             observed += count
         if observed > NO_WEIGHT:
             _along_axes(spec, ratio, False)
+            pseudo = _pseudo_count(cell, block)
             for c in range(n):
-                cell.params[k * n + c] *= ratio[entries[c]] / observed
+                expected = cell.params[k * n + c] * ratio[entries[c]]
+                cell.params[k * n + c] = (expected + pseudo) / (observed + n * pseudo)
     return 0
 
 
 class CategoricalCell(Cell):
+    """The option `prior_rows` spreads so many rows over the levels of each component."""
+
     family = "categorical"
     kernels = (prepare, density, accumulate, update)
+    holds: ClassVar = {"nominal": MANY}
+    constraints: ClassVar = {"probability": Constraint.PROBABILITY}
+    default_options: ClassVar = {"prior_rows": 0.0}
 
-    def __init__(self, columns: Sequence[Column], n_clusters: int, sharing: Sharing) -> None:
-        super().__init__(columns, n_clusters, sharing)
+    def __init__(
+        self, columns: Sequence[Column], n_components: int, sharing: Sharing, **options: Any
+    ) -> None:
+        super().__init__(columns, n_components, sharing, **options)
+        self.pseudo_count = self.options["prior_rows"] / self.n_combinations
         self.shape = tuple(len(column.levels) for column in self.categorical)
         self.cube_shape = tuple(length + 1 for length in self.shape)
         self.closed_form = len(columns) == 1
@@ -167,10 +186,6 @@ class CategoricalCell(Cell):
             limits.within(limits.MAX_JOINT_LEVELS, self.n_combinations, what)
             limits.within(2**20, math.prod(self.cube_shape), f"partly missing {what}")
 
-    @staticmethod
-    def accepts(n_numeric: int, n_categorical: int) -> bool:
-        return n_numeric == 0
-
     def layout(self) -> Layout:
         cube = math.prod(self.cube_shape)
         spec = [self.sharing == "all", len(self.columns), self.n_combinations, cube]
@@ -178,11 +193,17 @@ class CategoricalCell(Cell):
         for column, length in zip(self.columns, self.cube_shape, strict=True):
             spec += [column.position, length]
             entries = [entry * length + level for entry in entries for level in range(1, length)]
-        padded, stats = round_up(cube, NARROW), cube * round_up(self.n_clusters, 4)
-        return Layout(spec + entries, [], 2 * self.n_clusters * padded, BLOCK + padded, stats)
+        padded, stats = round_up(cube, NARROW), cube * round_up(self.n_components, 4)
+        return Layout(
+            spec + entries,
+            [self.pseudo_count],
+            2 * self.n_components * padded,
+            BLOCK + padded,
+            stats,
+        )
 
     def initial(self) -> Arrays:
-        return {"probability": np.full((self.n_clusters, *self.shape), 1 / self.n_combinations)}
+        return {"probability": np.full((self.n_components, *self.shape), 1 / self.n_combinations)}
 
     @property
     def n_parameters(self) -> int:
@@ -192,43 +213,47 @@ class CategoricalCell(Cell):
         return self.level_probabilities()
 
     def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
-        width = round_up(self.n_clusters, 4)
+        width = round_up(self.n_components, 4)
         counts = stats[: math.prod(self.cube_shape) * width].reshape(-1, width).T
         cube = _with_margins(params["probability"], range(1, len(self.shape) + 1))
-        ratio = counts[: self.n_clusters].reshape(cube.shape) / cube
-        ratio.reshape(self.n_clusters, -1)[:, 0] = 0.0
+        ratio = counts[: self.n_components].reshape(cube.shape) / cube
+        ratio.reshape(self.n_components, -1)[:, 0] = 0.0
         for axis in range(1, ratio.ndim):
             margin, entries = np.split(ratio, [1], axis=axis)
             ratio = entries + margin
         return {"probability": ratio}
 
-    def marginal(self, params: Arrays, column: Column) -> np.ndarray:
+    def prior_gradient(self, params: Arrays, row_weight: float) -> Arrays:
+        repeats = self.n_components // self.copies(self.sharing == "all")
+        return {"probability": self.pseudo_count * row_weight / repeats / params["probability"]}
+
+    def marginal(self, params: Arrays, column: Column) -> Levels:
         others = tuple(at + 1 for at, other in enumerate(self.columns) if other is not column)
-        return params["probability"].sum(axis=others)[..., None]
+        return Levels(params["probability"].sum(axis=others)[..., None])
 
     def conditional(
         self, params: Arrays, table: Table, scratch: Callable[[], np.ndarray]
-    ) -> dict[Column, Any]:
+    ) -> dict[Column, Distribution]:
         if len(self.columns) == 1:
             return super().conditional(params, table, scratch)
-        given = {}
+        given: dict[Column, Distribution] = {}
         for at, column in enumerate(self.columns):
             others = [other for other in self.columns if other is not column]
-            own_axis_first = np.moveaxis(params["probability"], at + 1, 1)
-            cube = _with_margins(own_axis_first, range(2, len(self.columns) + 1))
+            column_first = np.moveaxis(params["probability"], at + 1, 1)
+            cube = _with_margins(column_first, range(2, len(self.columns) + 1))
             joint = cube[(..., *(table[other] + 1 for other in others))]
-            given[column] = joint / joint.sum(axis=1, keepdims=True)
+            given[column] = Levels(joint / joint.sum(axis=1, keepdims=True))
         return given
 
     def draw(
-        self, params: Arrays, clusters: np.ndarray, rng: np.random.Generator
+        self, params: Arrays, components: np.ndarray, rng: np.random.Generator
     ) -> dict[Column, np.ndarray]:
-        probability = params["probability"].reshape(self.n_clusters, -1)
-        drawn = choose_by_cluster(probability, clusters, rng)
+        probability = params["probability"].reshape(self.n_components, -1)
+        drawn = choose_by_component(probability, components, rng)
         return dict(zip(self.columns, np.unravel_index(drawn, self.shape), strict=True))
 
     def smoothed(self, params: Arrays, sizes: np.ndarray) -> Arrays:
-        return self.with_pseudo_observation(params, sizes)
+        return params if self.pseudo_count else self.with_pseudo_observation(params, sizes)
 
 
 def _with_margins(array: np.ndarray, axes: range) -> np.ndarray:

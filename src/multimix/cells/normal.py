@@ -1,19 +1,19 @@
 """Several continuous columns with a full covariance, and the location cell built on them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import accumulate, combinations_with_replacement
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from multimix.base import limits
 from multimix.base.errors import quoted
-from multimix.cells import normal_kernels as gaussian
-from multimix.cells.base import Arrays, Cell, Layout, Parameter, Sharing
-from multimix.cells.distributions import NormalMixture, choose_by_cluster
-from multimix.data.columns import Column, Numeric
+from multimix.cells import normal_kernels
+from multimix.cells.base import MANY, ONE, Arrays, Cell, Constraint, Layout, Parameter, Sharing
+from multimix.cells.distributions import Distribution, Levels, NormalMixture, choose_by_component
+from multimix.data.columns import Column, Kind, Numeric
 from multimix.data.table import Table
 from multimix.kernels.buffers import round_up
 from multimix.kernels.lanes import NARROW
@@ -33,44 +33,53 @@ def _pattern_terms(p: int) -> list[float]:
 
 class NormalCell(Cell):
     family = "normal"
-    kernels = (gaussian.prepare, gaussian.density, gaussian.accumulate, gaussian.update)
+    kernels = (
+        normal_kernels.prepare,
+        normal_kernels.density,
+        normal_kernels.accumulate,
+        normal_kernels.update,
+    )
     sharings = ("none", "covariance", "all")
     closed_form = False
+    holds: ClassVar[Mapping[Kind, range]] = {"measured": MANY[1:]}
+    constraints: ClassVar = {
+        "probability": Constraint.PROBABILITY,
+        "mean": Constraint.REAL,
+        "covariance": Constraint.REAL,  # `prepare` keeps it positive definite
+    }
 
-    def __init__(self, columns: Sequence[Column], n_clusters: int, sharing: Sharing) -> None:
-        super().__init__(columns, n_clusters, sharing)
+    def __init__(
+        self, columns: Sequence[Column], n_components: int, sharing: Sharing, **options: Any
+    ) -> None:
+        super().__init__(columns, n_components, sharing, **options)
         self.p, self.n_levels = len(self.numeric), self.n_combinations
         self.floors = np.array([column.variance_floor for column in self.numeric])
         if self.p > limits.MAX_CELL_COLUMNS:
             what = f"continuous columns in the cell {quoted(c.name for c in columns)}"
             limits.within(limits.MAX_CELL_COLUMNS, self.p, what)
 
-    @staticmethod
-    def accepts(n_numeric: int, n_categorical: int) -> bool:
-        return n_numeric > 1 and n_categorical == 0
-
     def layout(self) -> Layout:
-        p, q, n_clusters = self.p, gaussian.padded_order(self.p), self.n_clusters
-        n_components, width = n_clusters * self.n_levels, round_up(n_clusters, NARROW)
-        *in_derived, derived = accumulate([n_clusters * (p + 1) * p, n_components, p * p * width])
-        rows = [n_components * q, n_components, n_clusters * p, 2]
+        p, q, n_components = self.p, normal_kernels.padded_order(self.p), self.n_components
+        n_normals, width = n_components * self.n_levels, round_up(n_components, NARROW)
+        *in_derived, derived = accumulate([n_components * (p + 1) * p, n_normals, p * p * width])
+        rows = [n_normals * q, n_normals, n_components * p, 2]
         in_scratch = [BLOCK * count for count in accumulate(rows)]
         level_position = self.categorical[0].position if self.categorical else 0
         head = [p, self.n_levels, level_position, self.sharing != "none", self.sharing == "all"]
-        spec = gaussian.Spec(*[*head, eigensolver_address(), *in_derived, *in_scratch])
+        spec = normal_kernels.Header(*[*head, eigensolver_address(), *in_derived, *in_scratch])
         return Layout(
             [*spec, *(column.position for column in self.numeric)],
             [*self.floors, *_pattern_terms(p)],
             derived,
-            spec.work + gaussian.work_size(p, n_clusters),
-            n_components * q * q,
+            spec.work + normal_kernels.work_size(p, n_components),
+            n_normals * q * q,
         )
 
     def initial(self) -> Arrays:
         return {
-            "probability": np.full((self.n_clusters, self.n_levels), 1 / self.n_levels),
-            "mean": np.zeros((self.n_clusters, self.n_levels, self.p)),
-            "covariance": np.tile(np.eye(self.p), (self.n_clusters, 1, 1)),
+            "probability": np.full((self.n_components, self.n_levels), 1 / self.n_levels),
+            "mean": np.zeros((self.n_components, self.n_levels, self.p)),
+            "covariance": np.tile(np.eye(self.p), (self.n_components, 1, 1)),
         }
 
     @property
@@ -80,28 +89,42 @@ class NormalCell(Cell):
 
     @property
     def rows_needed(self) -> int:
-        own = {"none": self.p + self.n_levels + 1, "covariance": 2, "all": 0}
-        return own[self.sharing]
+        by_sharing = {"none": self.p + self.n_levels + 1, "covariance": 2, "all": 0}
+        return by_sharing[self.sharing]
 
     def _level_label(self, level: int) -> str:
         return ""
 
     def parameters(self) -> Iterator[Parameter]:
-        for cluster, slots in self.slots_of("mean", self.sharing == "all"):
+        for component, slots in self.slots_of("mean", self.sharing == "all"):
             for j, c in enumerate(self.numeric):
                 for level in range(self.n_levels):
-                    label, own = self._level_label(level), tuple(slots[:, level, j])
-                    yield Parameter("mean", cluster, c.label, label, own, c.center, c.scale)
-        for cluster, slots in self.slots_of("covariance", self.sharing != "none"):
+                    label, places = self._level_label(level), tuple(slots[:, level, j])
+                    yield Parameter(
+                        "mean",
+                        Constraint.REAL,
+                        component,
+                        c.label,
+                        label,
+                        places,
+                        c.center,
+                        c.scale,
+                    )
+        for component, slots in self.slots_of("covariance", self.sharing != "none"):
             for (a, one), (b, two) in combinations_with_replacement(enumerate(self.numeric), 2):
                 name = "variance" if a == b else "covariance"
+                constraint = Constraint.POSITIVE if a == b else Constraint.REAL
                 label = one.label if a == b else f"{one.label} × {two.label}"
-                own = tuple({*slots[:, a, b], *slots[:, b, a]})
-                yield Parameter(name, cluster, label, "", own, scale=one.scale * two.scale)
+                places = tuple({*slots[:, a, b], *slots[:, b, a]})
+                yield Parameter(
+                    name, constraint, component, label, "", places, scale=one.scale * two.scale
+                )
 
     def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
-        p, q = self.p, gaussian.padded_order(self.p)
-        sums = stats[: self.n_clusters * self.n_levels * q * q].reshape(self.n_clusters, -1, q, q)
+        p, q = self.p, normal_kernels.padded_order(self.p)
+        sums = stats[: self.n_components * self.n_levels * q * q].reshape(
+            self.n_components, -1, q, q
+        )
         counts, lower = sums[..., p, p], sums[..., :p, :p].sum(axis=1)
         scatter = np.tril(lower) + np.tril(lower, -1).swapaxes(1, 2)
         precision = np.linalg.inv(params["covariance"])
@@ -116,41 +139,43 @@ class NormalCell(Cell):
         spread = 1 / np.sqrt(np.diagonal(np.linalg.inv(params["covariance"]), axis1=1, axis2=2))
         return super().natural_scales(params) | {"covariance": spread[:, :, None] * spread[:, None]}
 
-    def marginal(self, params: Arrays, column: Column) -> Any:
+    def marginal(self, params: Arrays, column: Column) -> Distribution:
         probability = params["probability"][..., None]
         if not isinstance(column, Numeric):
-            return probability
+            return Levels(probability)
         j = self.numeric.index(column)
         variance = params["covariance"][:, j, j, None, None]
         return NormalMixture(probability, params["mean"][..., j, None], variance)
 
     def conditional(
         self, params: Arrays, table: Table, scratch: Callable[[], np.ndarray]
-    ) -> dict[Column, Any]:
-        spec = gaussian.Spec(*self.compiled_layout[1].spec[: len(gaussian.Spec._fields)])
+    ) -> dict[Column, Distribution]:
+        spec = normal_kernels.Header(
+            *self.compiled_layout[1].spec[: len(normal_kernels.Header._fields)]
+        )
         blocks = scratch()[:, : spec.keys].reshape(-1, spec.keys // BLOCK, BLOCK)
         by_row = blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)[:, : table.n_rows]
         deviations, shares, variances = np.split(
             by_row, [spec.shares // BLOCK, spec.variances // BLOCK]
         )
-        deviations = deviations.reshape(self.n_clusters, self.n_levels, -1, table.n_rows)
-        variances = variances.reshape(self.n_clusters, 1, self.p, table.n_rows)
-        shares = shares.reshape(self.n_clusters, self.n_levels, table.n_rows)
+        deviations = deviations.reshape(self.n_components, self.n_levels, -1, table.n_rows)
+        variances = variances.reshape(self.n_components, 1, self.p, table.n_rows)
+        shares = shares.reshape(self.n_components, self.n_levels, table.n_rows)
         if self.n_levels == 1:
-            shares = np.ones((self.n_clusters, 1, 1))
-        given: dict[Column, Any] = dict.fromkeys(self.categorical, shares)
+            shares = np.ones((self.n_components, 1, 1))
+        given: dict[Column, Distribution] = dict.fromkeys(self.categorical, Levels(shares))
         for j, column in enumerate(self.numeric):
             means = params["mean"][..., j, None] + deviations[:, :, j]
             given[column] = NormalMixture(shares, means, np.maximum(variances[:, :, j], 1e-300))
         return given
 
     def draw(
-        self, params: Arrays, clusters: np.ndarray, rng: np.random.Generator
+        self, params: Arrays, components: np.ndarray, rng: np.random.Generator
     ) -> dict[Column, np.ndarray]:
-        levels = choose_by_cluster(params["probability"], clusters, rng)
-        drawn = params["mean"][clusters, levels]
+        levels = choose_by_component(params["probability"], components, rng)
+        drawn = params["mean"][components, levels]
         for k, factor in enumerate(np.linalg.cholesky(params["covariance"])):
-            rows = np.flatnonzero(clusters == k)
+            rows = np.flatnonzero(components == k)
             drawn[rows] += rng.standard_normal((len(rows), self.p)) @ factor.T
         columns: dict[Column, np.ndarray] = dict(zip(self.numeric, drawn.T, strict=True))
         return columns | dict.fromkeys(self.categorical, levels)
@@ -169,10 +194,7 @@ class LocationCell(NormalCell):
     """One categorical column, and continuous ones whose means depend on its level."""
 
     family = "location"
-
-    @staticmethod
-    def accepts(n_numeric: int, n_categorical: int) -> bool:
-        return n_numeric > 0 and n_categorical == 1
+    holds: ClassVar = {"measured": MANY, "nominal": ONE}
 
     def _level_label(self, level: int) -> str:
         (column,) = self.categorical
@@ -183,7 +205,7 @@ class LocationCell(NormalCell):
         yield from super().parameters()
 
     def smoothed(self, params: Arrays, sizes: np.ndarray) -> Arrays:
-        # A level that a cluster has never seen has no mean of its own: it gets the cluster's.
+        # A level that a component has never seen has no mean of its own: it gets the component's.
         probability, mean = params["probability"][..., None], params["mean"]
         smooth = self.with_pseudo_observation(params, sizes)
         unseen = probability * sizes[:, None, None] < 1e-3
@@ -192,8 +214,10 @@ class LocationCell(NormalCell):
         overall = (probability * mean).sum(axis=1, keepdims=True)
         return smooth | {"mean": np.where(unseen, overall, mean)}
 
-    def untangled(self, params: Arrays, weights: np.ndarray) -> tuple[Arrays, np.ndarray] | None:
-        # With one covariance, the clusters can be renumbered within each level separately.
+    def matched_across_levels(
+        self, params: Arrays, weights: np.ndarray
+    ) -> tuple[Arrays, np.ndarray] | None:
+        # With one covariance, the components can be renumbered within each level separately.
         # Match them across levels by where they lie about their level's mean.
         if self.sharing != "covariance":
             return None

@@ -1,7 +1,7 @@
 """Kernels for normal cells of several columns, and for location cells.
 
-A location cell is a normal per (cluster, level), called a component here; a normal cell has
-one level. Missing values are replaced by their conditional means, which leaves the Mahalanobis
+A location cell has a normal distribution per component and level; a normal cell has one level.
+Missing values are replaced by their conditional means, which leaves the Mahalanobis
 distance of the observed part unchanged, so complete and incomplete rows share one loop.
 
 params: probability (K, M), mean (K, M, p), covariance (K, p, p)
@@ -39,12 +39,12 @@ from multimix.kernels.protocol import (
     cell_kernel,
     codes_of,
     normalize,
-    pool_over_clusters,
+    pool_over_components,
     values_of,
 )
 
 
-class Spec(NamedTuple):
+class Header(NamedTuple):
     """The head of `cell.spec`; the columns' positions follow it."""
 
     p: int
@@ -54,21 +54,21 @@ class Spec(NamedTuple):
     shared_mean: int
     eigensolver: int
     # Where things start in `derived`, after the inverse Cholesky factors (K, p + 1, p).
-    peaks: int  # (K, M): the log-density at each component's mean
+    peaks: int  # (K, M): the log-density at each normal's mean
     precision: int  # (p, p, K rounded up to 8)
     # Where things start in `scratch`, after the deviations (K, M, q, BLOCK).
-    shares: int  # (K, M, BLOCK): log-densities, then each level's share of its cluster
+    shares: int  # (K, M, BLOCK): log-densities, then each level's share of its component
     variances: int  # (K, p, BLOCK): conditional variances, if asked for
     keys: int  # (2, BLOCK): each row's pattern, and those not yet dealt with
     work: int
 
 
-_HEAD = len(Spec._fields)
+_HEAD = len(Header._fields)
 
 
 @helper
-def _spec(s: Any) -> Spec:
-    return Spec(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10], s[11])
+def _header(s: Any) -> Header:
+    return Header(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10], s[11])
 
 
 @helper
@@ -78,23 +78,23 @@ def padded_order(p: int) -> int:
 
 
 @helper
-def work_size(p: int, n_clusters: int) -> int:
-    width = round_up(n_clusters, NARROW)
+def work_size(p: int, n_components: int) -> int:
+    width = round_up(n_components, NARROW)
     return max(floor_workspace(p), p + (p * p + 1) * width + p * WIDE, BLOCK)
 
 
 @helper
-def _covariance(cell: CellBuffers, s: Spec, n_clusters: int, k: int) -> Any:
-    return view(cell.params, n_clusters * s.n_levels * (1 + s.p) + k * s.p * s.p, s.p * s.p)
+def _covariance(cell: CellBuffers, s: Header, n_components: int, k: int) -> Any:
+    return view(cell.params, n_components * s.n_levels * (1 + s.p) + k * s.p * s.p, s.p * s.p)
 
 
 @cell_kernel
 def prepare(cell: CellBuffers, block: Block) -> int:
-    s, n_clusters = _spec(cell.spec), block.n_clusters
-    p, width, floored = s.p, round_up(n_clusters, NARROW), 0
+    s, n_components = _header(cell.spec), block.n_components
+    p, width, floored = s.p, round_up(n_components, NARROW), 0
     work = view(cell.scratch, s.work, floor_workspace(p))
-    for k in range(n_clusters):
-        covariance = _covariance(cell, s, n_clusters, k)
+    for k in range(n_components):
+        covariance = _covariance(cell, s, n_components, k)
         if floor_eigenvalues(covariance, cell.constants, p, s.eigensolver, work):
             floored = 1
         peak = -0.5 * p * math.log(2 * math.pi)
@@ -114,8 +114,8 @@ def prepare(cell: CellBuffers, block: Block) -> int:
                 for b in range(a + 1):
                     work[b] += inverse[c * p + a] * inverse[c * p + b]
             for b in range(a + 1):
-                # The last cluster also fills the spare lanes, to keep them finite.
-                for lane in range(k, width if k == n_clusters - 1 else k + 1):
+                # The last component also fills the spare lanes, to keep them finite.
+                for lane in range(k, width if k == n_components - 1 else k + 1):
                     cell.derived[s.precision + (a * p + b) * width + lane] = work[b]
                     cell.derived[s.precision + (b * p + a) * width + lane] = work[b]
     return floored
@@ -123,14 +123,14 @@ def prepare(cell: CellBuffers, block: Block) -> int:
 
 @routine
 def _sweep(cell: CellBuffers, block: Block, row: int) -> int:
-    """Sweep the precision matrix on the columns missing in `row`, all clusters at once.
+    """Sweep the precision matrix on the columns missing in `row`, all components at once.
 
     Leaves in `work`: the missing columns, the conditional covariance
-    (m, m, clusters) and the change in log-density. Returns m.
+    (m, m, components) and the change in log-density. Returns m.
     """
-    s = _spec(cell.spec)
-    p, width, m = s.p, round_up(block.n_clusters, NARROW), 0
-    work = view(cell.scratch, s.work, work_size(p, block.n_clusters))
+    s = _header(cell.spec)
+    p, width, m = s.p, round_up(block.n_components, NARROW), 0
+    work = view(cell.scratch, s.work, work_size(p, block.n_components))
     for j in range(p):
         x = values_of(block, cell.spec[_HEAD + j])[row]
         work[m] = j
@@ -170,7 +170,7 @@ def _sweep(cell: CellBuffers, block: Block, row: int) -> int:
 @routine
 def _claim(cell: CellBuffers, block: Block, row: int) -> int:
     """Mark the rows with `row`'s pattern as dealt with; return the end of the last one's vector."""
-    pending = view(cell.scratch, _spec(cell.spec).keys + BLOCK, BLOCK)
+    pending = view(cell.scratch, _header(cell.spec).keys + BLOCK, BLOCK)
     key, end = pending[row], row
     for i in range(row - row % NARROW, block.rows, NARROW):
         keys = load_narrow(pending, i)
@@ -189,16 +189,16 @@ def _condition_vector(
     cell: CellBuffers, block: Block, i: int, key: float, m: int, zero: Any
 ) -> None:
     """Put in the conditional means for the rows with this key, in a vector as wide as `zero`."""
-    s, scratch = _spec(cell.spec), cell.scratch
-    p, q, width = s.p, padded_order(s.p), round_up(block.n_clusters, NARROW)
+    s, scratch = _header(cell.spec), cell.scratch
+    p, q, width = s.p, padded_order(s.p), round_up(block.n_components, NARROW)
     work, keys = (
-        view(scratch, s.work, work_size(p, block.n_clusters)),
+        view(scratch, s.work, work_size(p, block.n_components)),
         load_like(zero, scratch, s.keys + i),
     )
     swept, pull = view(work, p, (m * m + 1) * width), view(work, p + (p * p + 1) * width, m * WIDE)
-    for k in range(block.n_clusters if any_equal(keys, key) else 0):
-        for component in range(k * s.n_levels, (k + 1) * s.n_levels):
-            deviations = view(scratch, component * q * BLOCK, q * BLOCK)
+    for k in range(block.n_components if any_equal(keys, key) else 0):
+        for normal in range(k * s.n_levels, (k + 1) * s.n_levels):
+            deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
             for a in range(0, m, 2):  # two at a time, so that neither sum waits for itself
                 b = min(a + 1, m - 1)
                 one, two = (
@@ -220,7 +220,7 @@ def _condition_vector(
                         * swept[(max(a, b) * m + min(a, b)) * width + k]
                     )
                 _put(deviations, int(work[a]) * BLOCK + i, keys, key, mean)
-            _put(scratch, s.shares + component * BLOCK + i, keys, key, swept[m * m * width + k])
+            _put(scratch, s.shares + normal * BLOCK + i, keys, key, swept[m * m * width + k])
         for a in range(m if block.detailed else 0):
             at = s.variances + (k * p + int(work[a])) * BLOCK + i
             _put(scratch, at, keys, key, swept[(a * m + a) * width + k])
@@ -229,7 +229,7 @@ def _condition_vector(
 @routine
 def _condition(cell: CellBuffers, block: Block, row: int) -> None:
     """Deal with all rows that have `row`'s pattern."""
-    key = cell.scratch[_spec(cell.spec).keys + row]
+    key = cell.scratch[_header(cell.spec).keys + row]
     end, m, i = _claim(cell, block, row), _sweep(cell, block, row), row - row % NARROW
     while i + WIDE <= end:
         _condition_vector(cell, block, i, key, m, wide(0.0))
@@ -255,18 +255,20 @@ def _distance(inverse: Any, deviations: Any, p: int, i: int) -> Any:
 
 @routine
 def _sum_over_levels(cell: CellBuffers, block: Block) -> None:
-    """Add each cluster's density, and turn `shares` into the levels' shares of it."""
-    s, out = _spec(cell.spec), block.by_cluster
+    """Add each component's density, and turn `shares` into the levels' shares of it."""
+    s, out = _header(cell.spec), block.by_component
     codes = codes_of(block, s.level_position)
-    for k in range(block.n_clusters):
+    for k in range(block.n_components):
         shares = view(cell.scratch, s.shares + k * s.n_levels * BLOCK, s.n_levels * BLOCK)
         for i in range(0, block.rows, NARROW):
             code, largest, mass = load_narrow(codes, i), narrow(-1e300), narrow(0.0)
             for level in range(s.n_levels):
-                own = load_narrow(shares, level * BLOCK + i)
-                own = if_less(code, 0.0, own, if_equal(code, level, own, -1e300))
-                store(shares, level * BLOCK + i, own)
-                largest = if_less(largest, own, own, largest)
+                log_density = load_narrow(shares, level * BLOCK + i)
+                log_density = if_less(
+                    code, 0.0, log_density, if_equal(code, level, log_density, -1e300)
+                )
+                store(shares, level * BLOCK + i, log_density)
+                largest = if_less(largest, log_density, log_density, largest)
             for at in range(i, s.n_levels * BLOCK, BLOCK):
                 gap = load_narrow(shares, at) - largest
                 odds = if_less(gap, -200.0, 0.0, exp(gap))
@@ -280,8 +282,8 @@ def _sum_over_levels(cell: CellBuffers, block: Block) -> None:
 
 @cell_kernel
 def density(cell: CellBuffers, block: Block) -> int:
-    s, scratch, out = _spec(cell.spec), cell.scratch, block.by_cluster
-    p, q, n_components = s.p, padded_order(s.p), block.n_clusters * s.n_levels
+    s, scratch, out = _header(cell.spec), cell.scratch, block.by_component
+    p, q, n_normals = s.p, padded_order(s.p), block.n_components * s.n_levels
     incomplete = 0.0
     for i in range(0, block.rows, WIDE):
         keys = wide(0.0)
@@ -291,31 +293,33 @@ def density(cell: CellBuffers, block: Block) -> int:
         store(scratch, s.keys + i, keys)
         store(scratch, s.keys + BLOCK + i, keys)
         incomplete += total(keys)
-    for component in range(n_components):
-        deviations = view(scratch, component * q * BLOCK, q * BLOCK)
+    for normal in range(n_normals):
+        deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
         for j in range(p):
             column = values_of(block, cell.spec[_HEAD + j])
-            mean = cell.params[n_components + component * p + j]
+            mean = cell.params[n_normals + normal * p + j]
             for i in range(0, block.rows, WIDE):
                 x = load_wide(column, i)
                 store(deviations, j * BLOCK + i, if_equal(x, x, x - mean, 0.0))
         for i in range(0, block.rows, WIDE):
             store(deviations, p * BLOCK + i, wide(1.0))
-            store(scratch, s.shares + component * BLOCK + i, wide(0.0))
+            store(scratch, s.shares + normal * BLOCK + i, wide(0.0))
     for row in range(block.rows if incomplete else 0):
         if scratch[s.keys + BLOCK + row]:
             _condition(cell, block, row)
-    for component in range(n_components):
-        deviations = view(scratch, component * q * BLOCK, q * BLOCK)
-        inverse = view(cell.derived, component // s.n_levels * (p + 1) * p, (p + 1) * p)
+    for normal in range(n_normals):
+        deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
+        inverse = view(cell.derived, normal // s.n_levels * (p + 1) * p, (p + 1) * p)
         for i in range(0, block.rows, WIDE):
-            at = component * BLOCK + i
-            own = cell.derived[s.peaks + component] - 0.5 * _distance(inverse, deviations, p, i)
-            own += load_wide(scratch, s.shares + at)
+            at = normal * BLOCK + i
+            log_density = cell.derived[s.peaks + normal] - 0.5 * _distance(
+                inverse, deviations, p, i
+            )
+            log_density += load_wide(scratch, s.shares + at)
             if s.n_levels == 1:
-                store(out, at, load_wide(out, at) + own)
+                store(out, at, load_wide(out, at) + log_density)
             else:
-                store(scratch, s.shares + at, own)
+                store(scratch, s.shares + at, log_density)
     if s.n_levels > 1:
         _sum_over_levels(cell, block)
     return 0
@@ -340,18 +344,18 @@ def _add_outer_products(deviations: Any, weights: Any, rows: int, q: int, sums: 
 
 @cell_kernel
 def accumulate(cell: CellBuffers, block: Block) -> int:
-    s, scratch, n_clusters = _spec(cell.spec), cell.scratch, block.n_clusters
-    p, q, width = s.p, padded_order(s.p), round_up(n_clusters, NARROW)
-    work = view(scratch, s.work, work_size(p, n_clusters))
-    for component in range(n_clusters * s.n_levels):
-        weights = view(block.by_cluster, component // s.n_levels * BLOCK, BLOCK)
+    s, scratch, n_components = _header(cell.spec), cell.scratch, block.n_components
+    p, q, width = s.p, padded_order(s.p), round_up(n_components, NARROW)
+    work = view(scratch, s.work, work_size(p, n_components))
+    for normal in range(n_components * s.n_levels):
+        weights = view(block.by_component, normal // s.n_levels * BLOCK, BLOCK)
         if s.n_levels > 1:
             for i in range(0, block.rows, WIDE):
-                share = load_wide(scratch, s.shares + component * BLOCK + i)
+                share = load_wide(scratch, s.shares + normal * BLOCK + i)
                 store(work, i, share * load_wide(weights, i))
             weights = view(work, 0, BLOCK)
-        deviations = view(scratch, component * q * BLOCK, q * BLOCK)
-        sums = view(cell.stats, component * q * q, q * q)
+        deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
+        sums = view(cell.stats, normal * q * q, q * q)
         _add_outer_products(deviations, weights, block.rows, q, sums)
     # The conditional covariances. Sweeping again is cheaper than storing one per pattern.
     copy(view(scratch, s.keys + BLOCK, BLOCK), view(scratch, s.keys, BLOCK), block.rows)
@@ -359,11 +363,11 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
         key = scratch[s.keys + BLOCK + row]
         if key:
             end, m = _claim(cell, block, row), _sweep(cell, block, row)
-            for k in range(n_clusters):
+            for k in range(n_components):
                 weights = narrow(0.0)
                 for i in range(row - row % NARROW, end, NARROW):
-                    own = load_narrow(block.by_cluster, k * BLOCK + i)
-                    weights += if_equal(load_narrow(scratch, s.keys + i), key, own, 0.0)
+                    row_weights = load_narrow(block.by_component, k * BLOCK + i)
+                    weights += if_equal(load_narrow(scratch, s.keys + i), key, row_weights, 0.0)
                 weight = total(weights)
                 for a in range(m):
                     at = (k * s.n_levels * q + int(work[a])) * q
@@ -374,31 +378,31 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
 
 @cell_kernel
 def update(cell: CellBuffers, block: Block) -> int:
-    s, stats, n_clusters = _spec(cell.spec), cell.stats, block.n_clusters
+    s, stats, n_components = _header(cell.spec), cell.stats, block.n_components
     p, q, n_levels = s.p, padded_order(s.p), s.n_levels
-    per_cluster = n_levels * q * q
+    per_component = n_levels * q * q
     if s.shared_mean:
-        pool_over_clusters(stats, n_clusters, per_cluster, per_cluster)
-    for k in range(n_clusters):
+        pool_over_components(stats, n_components, per_component, per_component)
+    for k in range(n_components):
         # Each level's sums are centered on its new mean and gathered in the first level's.
-        scatter = view(stats, k * per_cluster, q * q)
-        for component in range(k * n_levels, (k + 1) * n_levels):
-            sums = view(stats, component * q * q, q * q)
-            count, later = sums[p * q + p], component > k * n_levels
-            cell.params[component] = count + NO_WEIGHT
+        scatter = view(stats, k * per_component, q * q)
+        for normal in range(k * n_levels, (k + 1) * n_levels):
+            sums = view(stats, normal * q * q, q * q)
+            count, later = sums[p * q + p], normal > k * n_levels
+            cell.params[normal] = count + NO_WEIGHT
             for a in range(p):
                 shift = sums[p * q + a] / count if count > NO_WEIGHT else 0.0
-                cell.params[n_clusters * n_levels + component * p + a] += shift
+                cell.params[n_components * n_levels + normal * p + a] += shift
                 for b in range(a + 1):
                     scatter[a * q + b] += later * sums[a * q + b] - shift * sums[p * q + b]
             scatter[p * q + p] += later * count
         normalize(view(cell.params, k * n_levels, n_levels), n_levels)
     if s.shared_covariance:
-        pool_over_clusters(stats, n_clusters, per_cluster, q * q)
-    for k in range(n_clusters):
+        pool_over_components(stats, n_components, per_component, q * q)
+    for k in range(n_components):
         scatter, covariance = (
-            view(stats, k * per_cluster, q * q),
-            _covariance(cell, s, n_clusters, k),
+            view(stats, k * per_component, q * q),
+            _covariance(cell, s, n_components, k),
         )
         if scatter[p * q + p] > NO_WEIGHT:
             for a in range(p):

@@ -1,48 +1,44 @@
-"""Find the cell families in this folder, and the one that suits some columns."""
+"""The cell families, and the one that suits some columns."""
 
-import pkgutil
 from collections.abc import Sequence
 from functools import cache
-from importlib import import_module
-from pathlib import Path
 
 from multimix.base.errors import DataError, quoted
-from multimix.cells.base import Cell, Sharing
-from multimix.data.columns import Column, Numeric
+from multimix.cells import categorical, normal, poisson, univariate
+from multimix.cells.base import Cell
+from multimix.data.columns import Column, Kind
 
-
-@cache
-def families() -> dict[str, type[Cell]]:
-    found = {}
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        for value in vars(import_module(f"{__package__}.{module.name}")).values():
-            if isinstance(value, type) and issubclass(value, Cell) and hasattr(value, "family"):
-                found[value.family] = value
-    return found
+# Columns get the first of these that holds them. Any other family is used only when named.
+_DEFAULTS: tuple[type[Cell], ...] = (
+    categorical.CategoricalCell,
+    univariate.UnivariateCell,
+    normal.NormalCell,
+    normal.LocationCell,
+)
+_BY_NAME_ONLY: tuple[type[Cell], ...] = (poisson.PoissonCell,)
+FAMILIES = {family.family: family for family in (*_DEFAULTS, *_BY_NAME_ONLY)}
 
 
 def family_named(name: str) -> type[Cell]:
-    if name not in families():
-        raise DataError(f"Unknown cell family {name!r}. Choose from {quoted(families())}.")
-    return families()[name]
+    if name not in FAMILIES:
+        raise DataError(f"Unknown cell family {name!r}. Choose from {quoted(FAMILIES)}.")
+    return FAMILIES[name]
 
 
 @cache
-def automatic_family(n_numeric: int, n_categorical: int) -> type[Cell] | None:
-    suited = (f for f in families().values() if f.automatic and f.accepts(n_numeric, n_categorical))
-    return next(suited, None)
+def default_family(kinds: tuple[Kind, ...]) -> type[Cell] | None:
+    return next((family for family in _DEFAULTS if family.accepts(kinds)), None)
 
 
-def make_cell(
-    columns: Sequence[Column], n_clusters: int, sharing: Sharing = "none", name: str | None = None
-) -> Cell:
-    n_numeric = sum(isinstance(column, Numeric) for column in columns)
-    counts = n_numeric, len(columns) - n_numeric
-    family = automatic_family(*counts) if name is None else family_named(name)
-    if family is None or not family.accepts(*counts):
+def family_for(columns: Sequence[Column], name: str | None = None) -> type[Cell]:
+    """The named family, or else the default. Raises if it cannot hold these columns."""
+    kinds = tuple(column.kind for column in columns)
+    family = default_family(kinds) if name is None else family_named(name)
+    if family is None or (name is not None and not family.accepts(kinds)):
+        n_categorical = sum(column.has_levels for column in columns)
         raise DataError(
-            f"No {name + ' ' if name else ''}cell holds {counts[0]} continuous and {counts[1]} "
-            f"categorical columns ({quoted(column.name for column in columns)}). "
+            f"No {name + ' ' if name else ''}cell holds {len(columns) - n_categorical} continuous "
+            f"and {n_categorical} categorical columns ({quoted(c.name for c in columns)}). "
             "Beside continuous columns, a cell takes at most one categorical column."
         )
-    return family(columns, n_clusters, sharing)
+    return family

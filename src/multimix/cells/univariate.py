@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
-from multimix.cells.base import Arrays, Cell, Layout, Parameter
+from multimix.cells.base import ONE, Arrays, Cell, Constraint, Layout, Parameter
 from multimix.cells.distributions import NormalMixture
 from multimix.data.columns import Column, Numeric
 from multimix.kernels.lanes import WIDE, if_equal, load_wide, store, total, wide
@@ -15,7 +16,7 @@ from multimix.kernels.protocol import (
     Block,
     CellBuffers,
     cell_kernel,
-    pool_over_clusters,
+    pool_over_components,
     values_of,
 )
 
@@ -26,8 +27,8 @@ _ROWS_NEEDED = 3
 @cell_kernel
 def prepare(cell: CellBuffers, block: Block) -> int:
     floor, floored = cell.constants[0], 0
-    for k in range(block.n_clusters):
-        at = block.n_clusters + k
+    for k in range(block.n_components):
+        at = block.n_components + k
         if cell.params[at] <= floor:
             cell.params[at], floored = floor, 1
         cell.derived[2 * k] = -0.5 * math.log(2 * math.pi * cell.params[at])
@@ -37,8 +38,8 @@ def prepare(cell: CellBuffers, block: Block) -> int:
 
 @cell_kernel
 def density(cell: CellBuffers, block: Block) -> int:
-    column, out = values_of(block, cell.spec[_POSITION]), block.by_cluster
-    for k in range(block.n_clusters):
+    column, out = values_of(block, cell.spec[_POSITION]), block.by_component
+    for k in range(block.n_components):
         mean, peak, curvature = cell.params[k], cell.derived[2 * k], cell.derived[2 * k + 1]
         for i in range(0, block.rows, WIDE):
             d = load_wide(column, i) - mean
@@ -49,13 +50,13 @@ def density(cell: CellBuffers, block: Block) -> int:
 
 @cell_kernel
 def accumulate(cell: CellBuffers, block: Block) -> int:
-    """stats: (clusters, 3), the weighted powers 0 to 2 of deviations from the current mean."""
+    """stats: (components, 3), the weighted powers 0 to 2 of deviations from the current mean."""
     column = values_of(block, cell.spec[_POSITION])
-    for k in range(block.n_clusters):
+    for k in range(block.n_components):
         mean = cell.params[k]
         weight, first, second = wide(0.0), wide(0.0), wide(0.0)
         for i in range(0, block.rows, WIDE):
-            x, w = load_wide(column, i), load_wide(block.by_cluster, k * BLOCK + i)
+            x, w = load_wide(column, i), load_wide(block.by_component, k * BLOCK + i)
             d = if_equal(x, x, x - mean, 0.0)
             weight = if_equal(x, x, weight + w, weight)
             first += w * d
@@ -68,22 +69,22 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
 
 @cell_kernel
 def update(cell: CellBuffers, block: Block) -> int:
-    stats, n_clusters = cell.stats, block.n_clusters
+    stats, n_components = cell.stats, block.n_components
     if cell.spec[_SHARED_MEAN]:
-        pool_over_clusters(stats, n_clusters, 3, 3)
-    for k in range(n_clusters):
+        pool_over_components(stats, n_components, 3, 3)
+    for k in range(n_components):
         if stats[3 * k] > NO_WEIGHT:
             shift = stats[3 * k + 1] / stats[3 * k]
             cell.params[k] += shift
             stats[3 * k + 2] -= shift * stats[3 * k + 1]
-    # A cluster that hardly sees this column keeps its variance, or it would close on one row.
+    # With hardly a value here, a component keeps its variance, or it would collapse on one row.
     least = (_ROWS_NEEDED - 1.5) * block.row_weight
-    if cell.spec[_SHARED_VARIANCE] or n_clusters == 1:
-        pool_over_clusters(stats, n_clusters, 3, 3)
+    if cell.spec[_SHARED_VARIANCE] or n_components == 1:
+        pool_over_components(stats, n_components, 3, 3)
         least = NO_WEIGHT
-    for k in range(n_clusters):
+    for k in range(n_components):
         if stats[3 * k] > least:
-            cell.params[n_clusters + k] = stats[3 * k + 2] / stats[3 * k]
+            cell.params[n_components + k] = stats[3 * k + 2] / stats[3 * k]
     return 0
 
 
@@ -91,18 +92,18 @@ class UnivariateCell(Cell):
     family = "univariate"
     kernels = (prepare, density, accumulate, update)
     sharings = ("none", "covariance", "all")
-
-    @staticmethod
-    def accepts(n_numeric: int, n_categorical: int) -> bool:
-        return (n_numeric, n_categorical) == (1, 0)
+    holds: ClassVar = {"measured": ONE}
+    constraints: ClassVar = {"mean": Constraint.REAL, "variance": Constraint.POSITIVE}
 
     def layout(self) -> Layout:
         (column,) = self.numeric
         spec = [column.position, self.sharing != "none", self.sharing == "all"]
-        return Layout(spec, [column.variance_floor], 2 * self.n_clusters, 0, 3 * self.n_clusters)
+        return Layout(
+            spec, [column.variance_floor], 2 * self.n_components, 0, 3 * self.n_components
+        )
 
     def initial(self) -> Arrays:
-        return {"mean": np.zeros(self.n_clusters), "variance": np.ones(self.n_clusters)}
+        return {"mean": np.zeros(self.n_components), "variance": np.ones(self.n_components)}
 
     @property
     def n_parameters(self) -> int:
@@ -113,14 +114,12 @@ class UnivariateCell(Cell):
         return {"none": _ROWS_NEEDED, "covariance": 2, "all": 0}[self.sharing]
 
     def parameters(self) -> Iterator[Parameter]:
-        (c,) = self.numeric
-        for cluster, slots in self.slots_of("mean", self.sharing == "all"):
-            yield Parameter("mean", cluster, c.label, "", tuple(slots), c.center, c.scale)
-        for cluster, slots in self.slots_of("variance", self.sharing != "none"):
-            yield Parameter("variance", cluster, c.label, "", tuple(slots), scale=c.scale**2)
+        (column,) = self.numeric
+        yield from self.array_parameters("mean", self.sharing == "all", column.center, column.scale)
+        yield from self.array_parameters("variance", self.sharing != "none", scale=column.scale**2)
 
     def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
-        weight, first, second = stats[: 3 * self.n_clusters].reshape(-1, 3).T
+        weight, first, second = stats[: 3 * self.n_components].reshape(-1, 3).T
         variance = params["variance"]
         return {"mean": first / variance, "variance": (second / variance - weight) / (2 * variance)}
 
@@ -129,10 +128,10 @@ class UnivariateCell(Cell):
         return NormalMixture(np.ones_like(mean), mean, variance)
 
     def draw(
-        self, params: Arrays, clusters: np.ndarray, rng: np.random.Generator
+        self, params: Arrays, components: np.ndarray, rng: np.random.Generator
     ) -> dict[Column, np.ndarray]:
-        noise = rng.standard_normal(len(clusters)) * np.sqrt(params["variance"])[clusters]
-        return {self.columns[0]: params["mean"][clusters] + noise}
+        noise = rng.standard_normal(len(components)) * np.sqrt(params["variance"])[components]
+        return {self.columns[0]: params["mean"][components] + noise}
 
     def floored(self, params: Arrays) -> list[tuple[int, Numeric]]:
         (column,) = self.numeric

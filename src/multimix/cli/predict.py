@@ -11,10 +11,10 @@ from multimix.cli.folder import READING_FLAGS
 from multimix.data.columns import Categorical, Numeric
 from multimix.data.dataset import spelled_as_in
 from multimix.data.schema import Schema
-from multimix.discretize.transformer import MixtureDiscretizer
+from multimix.estimator.discretizer import MixtureDiscretizer
+from multimix.estimator.mixture import Multimix
 from multimix.files.reading import read_table
 from multimix.files.writing import stream_csv, write_csv
-from multimix.model.estimator import Multimix
 from multimix.pipeline import outputs
 
 
@@ -25,7 +25,10 @@ def _columns_of(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
 def _predictions(args: Namespace) -> pd.DataFrame:
     model = Multimix.load(args.model)
-    schemas = [model.schema_, *([model.design_.schema] if model.design_ else [])]
+    schemas = [
+        model.schema_,
+        *([model.schema_.covariates.schema] if model.schema_.covariates else []),
+    ]
     if not all(schema.by_name for schema in schemas):
         raise DataError("This model was fitted on an array, so its columns have no names to match.")
     columns = [column for schema in schemas for column in schema.columns]
@@ -39,7 +42,9 @@ def _predictions(args: Namespace) -> pd.DataFrame:
         **reading,
     )
     X = _columns_of(frame, model.schema_)
-    covariates = _columns_of(frame, model.design_.schema) if model.design_ else None
+    covariates = (
+        _columns_of(frame, model.schema_.covariates.schema) if model.schema_.covariates else None
+    )
     kept = (
         frame[spelled_as_in(frame, [args.id])]
         if args.id

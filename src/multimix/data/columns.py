@@ -1,9 +1,10 @@
 """A modelled column: its kind, and how its values map to what the kernels read."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,21 @@ from multimix.data.transforms import Transform
 _SCALE_SAMPLE = 20_000
 _SMALLEST_SPREAD = 1e-4  # of the robust scale
 
+Kind = Literal["nominal", "measured", "counted"]
+
+
+class Variable(NamedTuple):
+    """A column on one scale, as a model's spec names it."""
+
+    name: Hashable
+    transform: str | Transform = "none"
+
 
 @dataclass(frozen=True, eq=False)
 class Categorical:
+    has_levels: ClassVar[bool] = True
+    kind: ClassVar[Kind] = "nominal"
+
     name: Hashable
     position: int  # its row in Table.codes
     levels: tuple[Any, ...]
@@ -25,6 +38,10 @@ class Categorical:
     @property
     def label(self) -> str:
         return str(self.name)
+
+    @cached_property
+    def variable(self) -> Variable:
+        return Variable(self.name)
 
     @cached_property
     def _code_of(self) -> dict[str, int]:
@@ -58,12 +75,15 @@ class Categorical:
 class Numeric:
     """The kernels see `(transform(x) - center) / scale`."""
 
+    has_levels: ClassVar[bool] = False
+
     name: Hashable
     position: int  # its row in Table.values
     center: float = 0.0
     scale: float = 1.0
     resolution: float = 0.0  # the smallest step between transformed values
     transform: Transform | None = None
+    kind: Kind = "measured"  # counts are neither centered nor scaled
 
     @staticmethod
     def measure(
@@ -96,6 +116,10 @@ class Numeric:
     def label(self) -> str:
         return str(self.name) if self.transform is None else self.transform.label(self.name)
 
+    @cached_property
+    def variable(self) -> Variable:
+        return Variable(self.name, "none" if self.transform is None else self.transform.key)
+
     @property
     def variance_floor(self) -> float:
         """In standard units: the variance of rounding to the resolution, or a sliver of scale."""
@@ -109,11 +133,12 @@ class Numeric:
         y = z * self.scale + self.center
         return y if self.transform is None else self.transform.inverse(y)
 
-    def transform_log_slope(self, z: np.ndarray) -> np.ndarray:
-        """The transform's share of the log-Jacobian, with 0 for a missing value."""
-        if self.transform is None:
-            return np.zeros_like(z)
-        return np.nan_to_num(self.transform.log_slope(z * self.scale + self.center))
+    def log_jacobian(self, z: Any) -> Any:
+        """Add this to a log-density of `z` to have it in the user's units. 0 where missing."""
+        slope: Any = -math.log(self.scale)
+        if self.transform is not None:
+            slope += self.transform.log_slope(z * self.scale + self.center)
+        return slope if isinstance(z, float) else np.where(np.isnan(z), 0.0, slope)
 
 
 Column = Categorical | Numeric

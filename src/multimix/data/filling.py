@@ -6,31 +6,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from multimix.data.columns import Categorical, Column
-from multimix.data.schema import Schema
+from multimix.data.columns import Column
 from multimix.data.source import Source
 from multimix.data.table import Table
 
 
-def filled(
-    source: Source, schema: Schema, table: Table, values: Mapping[Column, np.ndarray]
-) -> Any:
-    """`values` has an entry per missing value of `table`: a number in the user's units, or a code.
+def filled(source: Source, table: Table, fills: Mapping[Column, np.ndarray]) -> Any:
+    """`fills` has an entry per missing value of `table`, in the user's units or levels.
 
     A level unseen in training is missing in `table`, but it was observed and so it stays.
     """
-    frame, where = source.as_frame().copy(deep=False), schema.positions(source)
-    for column, own in values.items():
+    frame, where = source.as_frame().copy(deep=False), table.schema.positions(source)
+    for column, values in fills.items():
         series = frame.iloc[:, where[column.name]]
         holes = series.isna().to_numpy()
         if not holes.any():
             continue
-        own = own[holes[table.missing(column)]]
-        if isinstance(column, Categorical):
-            series = _with_levels(series, holes, column.decode(own))
+        values = values[holes[table.missing(column)]]
+        if column.has_levels:
+            series = _with_levels(series, holes, values)
         else:
             numbers = source.column(where[column.name]).numbers.astype(float)
-            numbers[holes] = own
+            numbers[holes] = values
             series = pd.Series(numbers, index=series.index)
         frame.isetitem(where[column.name], series)
     return frame.copy() if source.frame is not None else frame.to_numpy(copy=True)

@@ -156,9 +156,12 @@ class Source:
         if everything:
             return pd.DataFrame(values, self.frame.index, self.frame.columns, copy=False)
         frame = self.frame.copy(deep=False)
-        for position, own in zip(positions, values.T, strict=True):
-            frame.isetitem(position, own)
+        for position, column in zip(positions, values.T, strict=True):
+            frame.isetitem(position, column)
         return frame
+
+    def take(self, rows: np.ndarray) -> "Source":
+        return Source(self.as_frame().iloc[rows] if self.matrix is None else self.matrix[rows])
 
     def as_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.matrix) if self.frame is None else self.frame

@@ -1,14 +1,17 @@
 """The encoded table that the kernels read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from multimix.data.columns import Column, Numeric
+from multimix.data.schema import Schema
 
 ROW_MULTIPLE = 32
+_ALWAYS_MERGED_ROWS = 4_000
 
 
 def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
@@ -18,23 +21,69 @@ def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
     return spare[skip : skip + n_rows * n_columns].reshape(n_rows, n_columns)
 
 
-@dataclass(eq=False)
-class Table:
-    """One contiguous array row per column, padded with rows of zero weight to a whole vector."""
+class Survey(NamedTuple):
+    """How the rows were sampled."""
 
-    values: np.ndarray  # (numeric columns, padded rows), NaN for missing
+    weight_kind: str = "frequency"
+    row_weight: float = 1.0  # the weight that counts as one row
+    groups: np.ndarray | None = None  # (2, input rows): codes of strata and primary sampling units
+
+    @property
+    def allows_merging(self) -> bool:
+        """Design-based errors need each row's weight and unit, so equal rows must stay apart."""
+        return self.weight_kind == "frequency" and self.groups is None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One contiguous array row per column, padded with rows of zero weight to a whole vector.
+
+    Rows never move within a table. Whatever selects or sorts them returns a new one.
+    """
+
+    schema: Schema
+    values: np.ndarray  # (numeric columns, then covariate terms; padded rows), NaN for missing
     codes: np.ndarray  # (categorical columns, padded rows), -1 for missing
     weights: np.ndarray  # (padded rows,)
     n_rows: int
-    row_weight: float = 1.0  # the weight that counts as one row
+    survey: Survey = field(default_factory=Survey)
+    origins: np.ndarray | None = None  # see `rows`; None while they are the input's, in its order
 
     @staticmethod
-    def blank(n_rows: int, n_numeric: int, n_categorical: int) -> "Table":
+    def blank(schema: Schema, n_rows: int) -> "Table":
         padded = -(-n_rows // ROW_MULTIPLE) * ROW_MULTIPLE
         weights = np.zeros(padded)
         weights[:n_rows] = 1.0
-        values = aligned_zeros(n_numeric, padded)
-        return Table(values, np.zeros((n_categorical, padded), np.int16), weights, n_rows)
+        values = aligned_zeros(len(schema.numeric) + schema.n_terms, padded)
+        codes = np.zeros((len(schema.categorical), padded), np.int16)
+        return Table(schema, values, codes, weights, n_rows)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each row's position in the user's input. A merged row has that of one of its members."""
+        return np.arange(self.n_rows) if self.origins is None else self.origins
+
+    @property
+    def sampling_groups(self) -> np.ndarray | None:
+        """(2, rows): each row's stratum and primary sampling unit."""
+        return None if self.survey.groups is None else self.survey.groups[:, self.rows]
+
+    @property
+    def whitened_terms(self) -> np.ndarray:
+        """(terms, rows): the covariates as the kernels read them."""
+        return self.values[len(self.schema.numeric) :, : self.n_rows]
+
+    @property
+    def covariates(self) -> dict[str, np.ndarray]:
+        """Each covariate term by name, in the user's units."""
+        if (known := self.schema.covariates) is None:
+            return {}
+        terms = np.linalg.solve(known.whitening.T, self.whitened_terms) + known.center[:, None]
+        return dict(zip(known.term_names, terms, strict=True))
+
+    @property
+    def row_weight(self) -> float:
+        return self.survey.row_weight
 
     @property
     def total_weight(self) -> float:
@@ -46,12 +95,40 @@ class Table:
 
     def __getitem__(self, column: Column) -> np.ndarray:
         """A writable view of one column, without the padding."""
-        store = self.values if isinstance(column, Numeric) else self.codes
+        store = self.codes if column.has_levels else self.values
         return store[column.position, : self.n_rows]
 
     def missing(self, column: Column, rows: slice = slice(None)) -> np.ndarray:
-        own = self[column][rows]
-        return np.isnan(own) if isinstance(column, Numeric) else own < 0
+        stored = self[column][rows]
+        return stored < 0 if column.has_levels else np.isnan(stored)
+
+    def row_log_jacobians(self) -> np.ndarray:
+        """What turns each row's log-density in standard units into one in the user's units."""
+        total = np.zeros(self.n_rows)
+        for column in self.schema.numeric:
+            total += column.log_jacobian(self[column])
+        return total
+
+    def log_jacobian(self, columns: Iterable[Column]) -> float:
+        """The weighted sum over rows of these columns' log-Jacobians."""
+        return sum(self._log_jacobians.get(column, 0.0) for column in columns)
+
+    @cached_property
+    def _log_jacobians(self) -> dict[Column, float]:
+        """Without a transform, every observed value of a column has the same one."""
+        return {
+            column: self.weighted_sum(column.log_jacobian(self[column]))
+            if column.transform
+            else observed * column.log_jacobian(0.0)
+            for column, observed in zip(self.schema.numeric, self._observed_weights(), strict=False)
+        }
+
+    def _observed_weights(self) -> list[float]:
+        holes, total = np.isnan(self.values.min(axis=1)), self.total_weight
+        return [
+            total - float(np.einsum("i,i", self.weights, np.isnan(values))) if any_hole else total
+            for values, any_hole in zip(self.values, holes.tolist(), strict=True)
+        ]
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
@@ -61,7 +138,9 @@ class Table:
         self.values.take(padded, axis=1, out=values, mode="clip")
         values[:, len(rows) :] = 0.0
         weights[len(rows) :] = 0.0
-        return Table(values, self.codes.take(padded, axis=1), weights, len(rows), self.row_weight)
+        origins = rows if self.origins is None else self.origins[rows]
+        codes = self.codes.take(padded, axis=1)
+        return Table(self.schema, values, codes, weights, len(rows), self.survey, origins)
 
     def sample(self, most: int, rng: np.random.Generator) -> "Table":
         """At most so many rows, in their present order."""
@@ -72,7 +151,7 @@ class Table:
     def reweighted(self, weights: np.ndarray) -> "Table":
         padded = np.zeros_like(self.weights)
         padded[: self.n_rows] = weights
-        return Table(self.values, self.codes, padded, self.n_rows, self.row_weight)
+        return replace(self, weights=padded)
 
     def collapsed(self) -> "Table":
         """Identical rows merged into one weighted row, in an order that depends on values only."""
@@ -99,17 +178,21 @@ class Table:
         merged.weights[: len(firsts)] = np.add.reduceat(self.weights[order], firsts)
         return merged
 
-    def group_patterns(self, columns: Sequence[Numeric]) -> None:
-        """Reorder rows in place so that those missing the same of `columns` are adjacent."""
+    def compact(self) -> "Table":
+        """With identical rows merged, where that is cheap or likely to pay."""
+        if self.n_rows <= _ALWAYS_MERGED_ROWS:
+            return self.collapsed()
+        glance = self.sample(_ALWAYS_MERGED_ROWS // 2, np.random.default_rng(0))
+        return self.collapsed() if glance.collapsed().n_rows < 0.9 * glance.n_rows else self
+
+    def grouped(self, columns: Sequence[Numeric]) -> "Table":
+        """Sorted so that rows which miss the same of `columns` are adjacent."""
         columns = columns[:64]
         key = np.zeros(self.n_rows, dtype=np.min_scalar_type(2 ** len(columns) - 1))
         for column in columns:
             key <<= 1
             key |= self.missing(column)
-        if key.any():
-            order = key.argsort(kind="stable")
-            for row in (*self.values, *self.codes, self.weights):
-                row[: self.n_rows] = row.take(order)
+        return self.take(key.argsort(kind="stable")) if key.any() else self
 
 
 @cache

@@ -42,6 +42,11 @@ class Transform:
         return {"power": self.power, "origin": self.origin, "sign": self.sign}
 
     @cached_property
+    def key(self) -> "str | Transform":
+        """Its name, or else itself without what was measured on the training data."""
+        return self.spec if isinstance(self.spec, str) else replace(self, nearest=1.0)
+
+    @cached_property
     def n_parameters(self) -> int:
         """A transform without a name had its power and origin fitted to the data."""
         return 0 if isinstance(self.spec, str) else 2

@@ -71,10 +71,13 @@ def _code(values: Any, cuts: Any, codes: Any, out: Any) -> bool:
 
 class Coder:
     def __init__(self, bins: Sequence[Bins]) -> None:
-        most = max((len(own.cuts) for own in bins), default=0)
+        most = max((len(column.cuts) for column in bins), default=0)
         self.cuts, self.codes = np.full((len(bins), most), np.nan), np.zeros((len(bins), most + 1))
-        for j, own in enumerate(bins):
-            self.cuts[j, : len(own.cuts)], self.codes[j, : len(own.codes)] = own.cuts, own.codes
+        for j, column in enumerate(bins):
+            self.cuts[j, : len(column.cuts)], self.codes[j, : len(column.codes)] = (
+                column.cuts,
+                column.codes,
+            )
 
     def code(self, values: np.ndarray, threads: int) -> np.ndarray | None:
         """Codes for (rows, columns), with NaN for NaN. None if a value is infinite."""

@@ -16,17 +16,18 @@ from multimix.base.seeds import stream
 from multimix.data.columns import Categorical, Numeric
 from multimix.data.table import Table
 from multimix.discretize.rules import quantile_cuts
-from multimix.model.mixture import Mixture
+from multimix.model import drawing
+from multimix.model.mixture import FittedMixture
 
 _CANDIDATES = 48  # fine bins per column, whose edges are the possible cuts
 _MOST_BINS = 8  # per column, unless the total asks for more
 _ROWS = 12_000
 _PRICE = 0.002  # with no total given, a bin must keep this share of the clusters' entropy
-_MOST_COMPONENTS = 8
+_MOST_AXES = 8
 _RIDGE = 1e-4  # per row
 _DOUBT = 0.25  # targets are softened until they keep this share of the clusters' entropy
 _BLURRED = 0.4  # with this share of their entropy left, the clusters alone place the cuts
-_SHAPE, _LEAST_SHAPE = 4.0, 0.02  # the components' weight, for sharp and for blurred clusters
+_SHAPE, _LEAST_SHAPE = 4.0, 0.02  # the axes' weight, for sharp and for blurred clusters
 
 
 def _best_segments(
@@ -48,13 +49,13 @@ def _best_segments(
 class _Goal:
     """What the bins should predict, and the additive model's present predictions.
 
-    The first rows are the clusters, under a logit. The others are the leading principal components
+    The first rows are the clusters, under a logit. The others are the leading principal axes
     of the columns' ranks, under least squares: they place the cuts that the clusters leave free.
     """
 
-    def __init__(self, shares: np.ndarray, components: np.ndarray, stiffness: float) -> None:
+    def __init__(self, shares: np.ndarray, axes: np.ndarray, stiffness: float) -> None:
         self.n_clusters, self.stiffness = len(shares), stiffness
-        self.targets = np.vstack([shares, components])
+        self.targets = np.vstack([shares, axes])
         self.scores = np.zeros_like(self.targets)
         self.scores[: self.n_clusters] = np.log(shares.mean(axis=1))[:, None]
 
@@ -69,9 +70,9 @@ class _Goal:
         ]
         weight = np.tile(self.stiffness * np.bincount(fine, minlength=n_fine), (len(slopes), 1))
         weight[:k] = [
-            np.bincount(fine, own, n_fine) for own in fitted * (1 - fitted) * (k / (k - 1))
+            np.bincount(fine, by_row, n_fine) for by_row in fitted * (1 - fitted) * (k / (k - 1))
         ]
-        return np.array([np.bincount(fine, own, n_fine) for own in slopes]), weight
+        return np.array([np.bincount(fine, by_row, n_fine) for by_row in slopes]), weight
 
 
 class _Term:
@@ -116,16 +117,16 @@ def _softened(posterior: np.ndarray, entropy: float) -> np.ndarray:
     return shares
 
 
-def _components(values: np.ndarray) -> np.ndarray:
-    """(components, rows) from (columns, rows), with a total variance of at most one."""
+def _principal_axes(values: np.ndarray) -> np.ndarray:
+    """(axes, rows) from (columns, rows), with a total variance of at most one."""
     ranks = rankdata(values, axis=1)
     ranks -= ranks.mean(axis=1, keepdims=True)
     ranks /= np.sqrt(ranks.var(axis=1).sum()) or 1.0
-    return np.linalg.eigh(ranks @ ranks.T)[1][:, -_MOST_COMPONENTS:].T @ ranks
+    return np.linalg.eigh(ranks @ ranks.T)[1][:, -_MOST_AXES:].T @ ranks
 
 
 def joint_cuts(
-    mixture: Mixture,
+    mixture: FittedMixture,
     table: Table,
     ordered: Mapping[Numeric, np.ndarray],
     total: int | None,
@@ -135,29 +136,28 @@ def joint_cuts(
     rng = stream(seed, "cuts")
     rows = table.take(rng.integers(table.n_rows, size=_ROWS))
     simulated = rows.take(slice(_ROWS // 2))
-    mixture.draw_into(simulated, rng)
+    drawing.draw_into(mixture.smoothed, simulated, rng)
     for column in mixture.columns:
         rows[column][: simulated.n_rows] = simulated[column]
-    rows = mixture.completed(rows, rng)
-    posterior, entropy = mixture.posterior(rows).T, float(entr(mixture.weights).sum())
+    rows = drawing.completed(mixture, rows, rng)
+    posterior, entropy = mixture.probabilities(rows).T, float(entr(mixture.weights).sum())
     sharpness = max(0.0, 1 - entr(posterior).sum(axis=0).mean() / (_BLURRED * entropy))
-    components = _components(np.array([rows[column] for column in ordered]))
-    goal = _Goal(
-        _softened(posterior, entropy), components, entropy * (_LEAST_SHAPE + _SHAPE * sharpness)
-    )
+    axes = _principal_axes(np.array([rows[column] for column in ordered]))
+    goal = _Goal(_softened(posterior, entropy), axes, entropy * (_LEAST_SHAPE + _SHAPE * sharpness))
     most = _MOST_BINS if total is None else max(_MOST_BINS, 2 * total // len(ordered))
     fewest = 2 if total is None or total >= 2 * len(ordered) else 1
     candidates = {
-        column: quantile_cuts(own, max(_CANDIDATES, 2 * most)) for column, own in ordered.items()
+        column: quantile_cuts(values, max(_CANDIDATES, 2 * most))
+        for column, values in ordered.items()
     }
     cut = {
         column: _Term(
-            own.searchsorted(column.decode(rows[column]), "right"),
-            len(own) + 1,
+            cuts.searchsorted(column.decode(rows[column]), "right"),
+            len(cuts) + 1,
             goal,
-            min(most, len(own) + 1),
+            min(most, len(cuts) + 1),
         )
-        for column, own in candidates.items()
+        for column, cuts in candidates.items()
     }
     terms = list(cut.values()) + [
         _Term(rows[column].astype(np.intp), len(column.levels), goal, None)

@@ -8,7 +8,6 @@ from scipy.optimize import brentq
 from multimix.cells.distributions import Distribution
 from multimix.data.columns import Numeric
 from multimix.discretize.bins import Bins, readable
-from multimix.model.profiles import covering_grid
 
 _FAR = np.geomspace(1, 1e8, 60)
 
@@ -42,7 +41,7 @@ def kmeans_cuts(ordered: np.ndarray, n_bins: int) -> np.ndarray:
 
 def marginal_bins(marginal: Distribution, column: Numeric) -> Bins:
     """A value's code is the cluster whose marginal density, unweighted, is highest there."""
-    near = covering_grid(marginal, 201)
+    near = marginal.grid(201)
     grid = np.concatenate([near[0] - _FAR[::-1], near, near[-1] + _FAR])
     winners = marginal.log_density(grid).argmax(axis=0)
     cuts, codes = [], [int(winners[0])]

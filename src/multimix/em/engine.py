@@ -4,17 +4,17 @@ import threading
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from multimix.base.threads import spread
-from multimix.cells.base import Arrays, Part
+from multimix.cells.base import Arrays, Cell, Part
 from multimix.data.table import Table, aligned_zeros
 from multimix.em import passes
 from multimix.kernels.protocol import BLOCK
 
-# Estimated seconds. They decide how work is shared out, never what is computed.
+# Estimated seconds. They decide only how work is shared among threads.
 _WORTH_A_THREAD = 2e-4
 _BETWEEN_INTERRUPTS = 0.05  # well under a second, since missing values can cost ten times more
 _MOST_CHUNKS = 64
@@ -25,14 +25,15 @@ _NO_LABELS = np.empty(0, dtype=np.int16)
 class Runs:
     """The states of several EM runs, one per row, as `passes` keeps them."""
 
-    def __init__(self, starts: np.ndarray, n_clusters: int) -> None:
-        first, size = passes.HEADER + n_clusters, starts.shape[1]
+    def __init__(self, starts: np.ndarray, n_components: int) -> None:
+        first, size = passes.HEADER + n_components, starts.shape[1]
         self.states = np.zeros((len(starts), first + 3 * size))
         self.states[:, first + size : first + 2 * size] = starts
         self.params = self.states[:, first : first + size]
         self.trials = self.states[:, first + size : first + 2 * size]
         self.sizes = self.states[:, passes.HEADER : first]
         self.log_likelihood = self.states[:, passes.LOG_LIKELIHOOD]
+        self.objective = self.states[:, passes.OBJECTIVE]
         self.passes = self.states[:, passes.PASSES]
         self.status = self.states[:, passes.STATUS]
         self.floored = self.states[:, passes.FLOORED]
@@ -44,7 +45,7 @@ class Runs:
 class Engine:
     def __init__(self, parts: Sequence[Part]) -> None:
         self.parts = tuple(parts)
-        self.n_clusters = parts[0].n_clusters
+        self.n_components = parts[0].n_components
         rows, at = [], [0] * 6
         layouts = [part.compiled_layout for part in parts]
         for part, (addresses, layout) in zip(parts, layouts, strict=True):
@@ -64,6 +65,22 @@ class Engine:
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.parts,)
 
+    @property
+    def cells(self) -> tuple[Cell, ...]:
+        """The parts after the membership model."""
+        return cast(tuple[Cell, ...], self.parts[1:])
+
+    @cached_property
+    def rows_needed(self) -> int:
+        """The fewest rows that a component can have."""
+        return max(1, *(cell.rows_needed for cell in self.cells)) if self.n_components > 1 else 0
+
+    def arranged(self, table: Table) -> Table:
+        """The table sorted so that rows which share a sweep in the widest cells share a block."""
+        cells = sorted(self.cells, key=lambda cell: -len(cell.numeric))
+        columns = [c for cell in cells if len(cell.columns) > 1 for c in cell.numeric]
+        return table.grouped(columns) if columns else table
+
     @cached_property
     def start(self) -> np.ndarray:
         return np.concatenate([part.start for part in self.parts])
@@ -81,36 +98,40 @@ class Engine:
         return [slice(*ends) for ends in pairwise(self._plan[:, what].tolist())]
 
     def unpack(self, params: np.ndarray) -> list[Arrays]:
-        return [part.unpack(params[own]) for part, own in zip(self.parts, self.slots, strict=True)]
+        return [
+            part.unpack(params[where]) for part, where in zip(self.parts, self.slots, strict=True)
+        ]
 
     def pack(self, arrays: Sequence[Arrays]) -> np.ndarray:
         pairs = zip(self.parts, arrays, strict=True)
-        return np.concatenate([part.pack(own) for part, own in pairs])
+        return np.concatenate([part.pack(named) for part, named in pairs])
 
     def pass_seconds(self, table: Table) -> float:
-        return table.n_rows * (self._n_stats + 20 * self.n_clusters) * 1e-10
+        return table.n_rows * (self._n_stats + 20 * self.n_components) * 1e-10
 
     def _chunk_rows(self, table: Table) -> int:
         room = (table.values.size + table.codes.size // 4) // (4 * self._n_stats)
         count = min(_MOST_CHUNKS, max(room, 2), int(self.pass_seconds(table) / 1e-4))
         return -(-len(table.weights) // (BLOCK * max(1, count - count % 2))) * BLOCK
 
-    def _job(self, table: Table, chunk_rows: int = 0, derived: np.ndarray | None = None) -> Any:
-        """What every compiled entry takes first, with this thread's own buffers."""
-        own = self._buffers
-        if not hasattr(own, "derived"):
-            by_cluster = (-(-self.n_clusters // 4) * 4 + 1) * BLOCK
-            (whole,) = aligned_zeros(1, self._n_derived + self._n_scratch + by_cluster)
-            own.derived, own.scratch = whole[: self._n_derived], whole[self._n_derived :]
+    def _workspace(
+        self, table: Table, chunk_rows: int = 0, derived: np.ndarray | None = None
+    ) -> Any:
+        """What every compiled entry takes first, with this thread's buffers."""
+        buffers = self._buffers
+        if not hasattr(buffers, "derived"):
+            by_component = (-(-self.n_components // 4) * 4 + 1) * BLOCK
+            (whole,) = aligned_zeros(1, self._n_derived + self._n_scratch + by_component)
+            buffers.derived, buffers.scratch = whole[: self._n_derived], whole[self._n_derived :]
         return (
             *self._inputs,
-            own.derived if derived is None else derived,
-            own.scratch,
+            buffers.derived if derived is None else derived,
+            buffers.scratch,
             table.values.ravel(),
             table.codes.ravel(),
             table.weights,
             len(self.parts),
-            self.n_clusters,
+            self.n_components,
             chunk_rows,
             table.row_weight,
         )
@@ -130,22 +151,33 @@ class Engine:
         step = len(self.shares(len(sums) // (self._n_stats + 8), self.pass_seconds(table), threads))
 
         def share(first: int) -> None:
-            # Every so many chunks, not a run of them: rows are sorted by how much they miss.
-            passes.sum_chunks(self._job(table, chunk_rows, derived), params, sums, first, step)
+            # Threads take alternate chunks, since rows with many holes lie together and cost more.
+            passes.sum_chunks(
+                self._workspace(table, chunk_rows, derived), params, sums, first, step
+            )
 
         spread(share, range(step), threads)
 
     def advance(
         self, table: Table, runs: Runs, chosen: np.ndarray, limit: int, tol: float, threads: int
     ) -> None:
-        """Carry the chosen runs on until they converge or have made `limit` passes."""
+        """Carry the chosen runs on until they converge or have made `limit` passes.
+
+        while some run is unfinished:
+            if a pass is long, or runs are too few to fill the threads:
+                take one run to its end, with each pass's chunks of rows spread over the threads
+            else:
+                spread the runs over the threads, each for as many passes as keep Ctrl-C prompt
+
+        Both ways make the same passes and add the same sums in the same order.
+        """
         chunk_rows, seconds = self._chunk_rows(table), self.pass_seconds(table)
         n_chunks, tolerance = -(-len(table.weights) // chunk_rows), tol * table.total_weight
         states, positive = runs.states.ravel(), self._positive
 
         def iterate(group: np.ndarray, sums: np.ndarray, budget: int) -> None:
-            job = self._job(table, chunk_rows)
-            passes.iterate(job, states, group, sums, positive, limit, budget, tolerance)
+            work = self._workspace(table, chunk_rows)
+            passes.iterate(work, states, group, sums, positive, limit, budget, tolerance)
 
         while len(active := runs.unfinished(chosen, limit)):
             few = len(active) < threads or len(active) % threads == 1
@@ -166,11 +198,11 @@ class Engine:
 
     def fit_labels(self, table: Table, labels: np.ndarray) -> np.ndarray:
         """Starting parameters for each row of `labels`, (starts, padded rows)."""
-        starts, job = np.tile(self.start, len(labels)), self._job(table)
+        starts, work = np.tile(self.start, len(labels)), self._workspace(table)
         complete = table.codes.min(initial=0) == 0 and not np.isnan(table.values.min(initial=0))
         updates = 1 if complete else 3  # with missing values, one M-step is not exact
         passes.fit_given(
-            job, starts, self._sums(), labels.ravel(), _NOTHING, _NOTHING, updates, 0.0
+            work, starts, self._sums(), labels.ravel(), _NOTHING, _NOTHING, updates, 0.0
         )
         return starts.reshape(len(labels), -1)
 
@@ -181,25 +213,27 @@ class Engine:
 
         Returns (parts, 2): its expected log-likelihood, and whether it is on the floor.
         """
-        shares = np.zeros((self.n_clusters, len(table.weights)))
+        shares = np.zeros((self.n_components, len(table.weights)))
         shares[:, : table.n_rows] = posterior.T
         scores = np.empty((len(self.parts), 2))
-        job, sums = self._job(table), self._sums()
-        passes.fit_given(job, params, sums, _NO_LABELS, shares.ravel(), scores.ravel(), limit, 0.05)
+        work, sums = self._workspace(table), self._sums()
+        passes.fit_given(
+            work, params, sums, _NO_LABELS, shares.ravel(), scores.ravel(), limit, 0.05
+        )
         return scores
 
     def _score(self, table: Table, params: np.ndarray, threads: int, *outputs: np.ndarray) -> None:
         params, sums, stride = params.copy(), self._sums(), len(table.weights)
         seconds = self.pass_seconds(table)
         alone = seconds < _WORTH_A_THREAD
-        passes.score_rows(self._job(table), params, sums, *outputs, 0, stride * alone, True)
+        passes.score_rows(self._workspace(table), params, sums, *outputs, 0, stride * alone, True)
         if not alone:
             derived = self._buffers.derived
 
             def score(blocks: tuple[int, int]) -> None:
                 rows = blocks[0] * BLOCK, min(blocks[1] * BLOCK, stride)
                 passes.score_rows(
-                    self._job(table, 0, derived), params, sums, *outputs, *rows, False
+                    self._workspace(table, 0, derived), params, sums, *outputs, *rows, False
                 )
 
             spread(score, self.shares(-(-stride // BLOCK), seconds, threads), threads)
@@ -210,22 +244,35 @@ class Engine:
         return likelihoods[: table.n_rows]
 
     def weighted_posterior(self, table: Table, params: np.ndarray, threads: int = 1) -> np.ndarray:
-        """(rows, clusters); each row sums to its weight."""
-        posterior = np.empty((len(table.weights), self.n_clusters))
+        """(rows, components); each row sums to its weight."""
+        posterior = np.empty((len(table.weights), self.n_components))
         self._score(table, params, threads, _NOTHING, posterior.ravel(), _NOTHING)
         return posterior[: table.n_rows]
+
+    def posterior(self, table: Table, params: np.ndarray, threads: int = 1) -> np.ndarray:
+        """(rows, components); each row sums to one."""
+        unweighted = (table.weights[: table.n_rows] == 1).all()
+        table = table if unweighted else table.reweighted(np.ones(1))
+        return self.weighted_posterior(table, params, threads)
 
     def scratches(self, table: Table, params: np.ndarray) -> list[np.ndarray]:
         """What each part's density kernel leaves behind, (blocks, its scratch size)."""
         kept = np.empty((-(-len(table.weights) // BLOCK), self._n_scratch))
         self._score(table, params, 1, _NOTHING, _NOTHING, kept.ravel())
-        return [kept[:, own] for own in self._slices(passes.SCRATCH)]
+        return [kept[:, where] for where in self._slices(passes.SCRATCH)]
 
     def gradient(self, table: Table, params: np.ndarray, threads: int = 1) -> np.ndarray:
-        """The log-likelihood's derivative in each slot, by Fisher's identity."""
+        """The objective's derivative in each slot, by Fisher's identity."""
         params, sums = params.copy(), self._sums(-(-len(table.weights) // self._chunk_rows(table)))
-        passes.score_rows(self._job(table), params, sums, *[_NOTHING] * 3, 0, 0, True)
+        passes.score_rows(self._workspace(table), params, sums, *[_NOTHING] * 3, 0, 0, True)
         self._sum_chunks(table, params, sums, threads)
         stats = sums.reshape(-1, self._n_stats + 8)[:, : self._n_stats].sum(axis=0)
-        each = zip(self.parts, self.unpack(params), self._slices(passes.STATS), strict=True)
-        return self.pack([part.gradient(own, stats[where]) for part, own, where in each])
+        slopes = []
+        for part, named, where in zip(
+            self.parts, self.unpack(params), self._slices(passes.STATS), strict=True
+        ):
+            slope = part.gradient(named, stats[where])
+            for name, from_prior in part.prior_gradient(named, table.row_weight).items():
+                slope[name] = slope[name] + from_prior
+            slopes.append(slope)
+        return self.pack(slopes)

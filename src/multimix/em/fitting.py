@@ -1,15 +1,16 @@
 """EM runs to convergence, and how they are ranked."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 import numpy as np
 
-from multimix.cells.base import Cell
+from multimix.base.arguments import require_count
+from multimix.base.errors import DataError
+from multimix.base.threads import thread_count
 from multimix.data.table import Table
 from multimix.em import passes
 from multimix.em.engine import Engine, Runs
-from multimix.model.mixture import Mixture
 
 HEALTHY, ON_FLOOR, TOO_SMALL, FAILED = range(4)  # from best to worst
 
@@ -21,11 +22,22 @@ class Effort:
     tol: float = 1e-8
     threads: int = 1
 
+    @staticmethod
+    def checked(n_init: Any, max_iter: Any, tol: Any, n_jobs: int | None) -> "Effort":
+        if not isinstance(tol, int | float | np.number) or not tol >= 0:
+            raise DataError(f"tol must be a number of at least 0, not {tol!r}.")
+        counts = require_count("n_init", n_init), require_count("max_iter", max_iter)
+        return Effort(*counts, float(tol), thread_count(n_jobs))
+
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    mixture: Mixture
+class Run:
+    """Where one EM run ended."""
+
+    params: np.ndarray
+    sizes: np.ndarray  # the components' total weights
     log_likelihood: float  # in standard units
+    objective: float  # with the log-prior
     n_iter: int
     converged: bool
     health: int
@@ -35,33 +47,28 @@ class Fit:
     @property
     def rank(self) -> tuple[int, float]:
         """Lower is better."""
-        return self.health, -self.log_likelihood
-
-
-def cells_of(engine: Engine) -> list[Cell]:
-    return cast(list[Cell], list(engine.parts[1:]))
-
-
-def rows_needed(engine: Engine) -> int:
-    return max(1, *(cell.rows_needed for cell in cells_of(engine))) if engine.n_clusters > 1 else 0
+        return self.health, -self.objective
 
 
 def _ranked(
     engine: Engine, table: Table, runs: Runs, among: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those runs from best to worst, and the health of all runs."""
-    small = runs.sizes.min(axis=1) < (rows_needed(engine) - 0.5) * table.row_weight
+    small = runs.sizes.min(axis=1) < (engine.rows_needed - 0.5) * table.row_weight
     health = np.where(small, TOO_SMALL, runs.floored).astype(int)
     health[runs.status == passes.FAILED] = FAILED
-    return among[np.lexsort([-runs.log_likelihood[among], health[among]])], health
+    return among[np.lexsort([-runs.objective[among], health[among]])], health
 
 
-def result(engine: Engine, runs: Runs, run: int, health: np.ndarray) -> Fit:
-    mixture = Mixture(engine, runs.params[run].copy(), runs.sizes[run].copy())
-    mixture = mixture.untangled() if health[run] == HEALTHY else mixture
-    converged = bool(runs.status[run] == passes.CONVERGED)
-    return Fit(
-        mixture, float(runs.log_likelihood[run]), int(runs.passes[run]), converged, int(health[run])
+def result(runs: Runs, run: int, health: np.ndarray) -> Run:
+    return Run(
+        runs.params[run].copy(),
+        runs.sizes[run].copy(),
+        float(runs.log_likelihood[run]),
+        float(runs.objective[run]),
+        int(runs.passes[run]),
+        bool(runs.status[run] == passes.CONVERGED),
+        int(health[run]),
     )
 
 
@@ -89,23 +96,14 @@ def race(
     return finished, health
 
 
-def refit(engine: Engine, table: Table, starts: np.ndarray, effort: Effort) -> Fit:
+def refit(engine: Engine, table: Table, starts: np.ndarray, effort: Effort) -> Run:
     """The best of EM from the given parameters, one start per row."""
-    runs = Runs(np.atleast_2d(starts), engine.n_clusters)
+    runs = Runs(np.atleast_2d(starts), engine.n_components)
     order, health = race(engine, table, runs, 1, 2, effort)
-    return result(engine, runs, order[0], health)
+    return result(runs, order[0], health)
 
 
-def fit_from_labels(engine: Engine, table: Table, labels: np.ndarray, effort: Effort) -> Fit:
+def fit_from_labels(engine: Engine, table: Table, labels: np.ndarray, effort: Effort) -> Run:
     padded = np.zeros((1, len(table.weights)), dtype=np.int16)
     padded[0, : table.n_rows] = labels
-    start = engine.fit_labels(table, padded)
-    group_patterns(engine, table)
-    return refit(engine, table, start, effort)
-
-
-def group_patterns(engine: Engine, table: Table) -> None:
-    """Sort rows so that those sharing a sweep in the widest cells share a block too."""
-    cells = sorted(cells_of(engine), key=lambda cell: -len(cell.numeric))
-    if columns := [c for cell in cells if len(cell.columns) > 1 for c in cell.numeric]:
-        table.group_patterns(columns)
+    return refit(engine, table, engine.fit_labels(table, padded), effort)

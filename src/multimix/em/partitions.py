@@ -1,6 +1,7 @@
 """Starting partitions: k-means under varied column weights, and some purely random ones."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ from multimix.kernels.caching import kernel
 from multimix.kernels.lanes import WIDE, if_equal, if_less, load_wide, store, total, wide
 
 _MOST_INDICATORS = 12  # per categorical column
-_INDISPENSABLE = 8.0  # log-likelihood that a cluster's rows would lose without it, each
+_INDISPENSABLE = 8.0  # a component stays if its rows would each lose this much log-likelihood
 
 
-def start_features(table: Table, cells: list[Cell]) -> np.ndarray:
+def start_features(table: Table, cells: Sequence[Cell]) -> np.ndarray:
     """(features, padded rows): damped numbers and indicators of levels, NaN where missing."""
     telling = [cell for cell in cells if cell.sharing != "all"] or cells
     positions = [column.position for cell in telling for column in cell.numeric]
@@ -28,7 +29,7 @@ def start_features(table: Table, cells: list[Cell]) -> np.ndarray:
     ]
     features = aligned_zeros(len(positions) + len(indicators), len(table.weights))
     numbers = features[: len(positions)]
-    # Damped, so that an outlier does not get a cluster to itself.
+    # Damped, so that an outlier does not get a component to itself.
     np.multiply(np.arcsinh(table.values[positions] * 0.5), 2.0, out=numbers)
     if indicators:
         owners, levels = np.array(indicators).T
@@ -60,16 +61,16 @@ def _draw_row(chances: Any, weights: Any, n: int, mass: float) -> int:
 
 
 @routine
-def _seed(features: Any, weights: Any, work: Any, d: int, n: int, n_clusters: int) -> None:
+def _seed(features: Any, weights: Any, work: Any, d: int, n: int, n_components: int) -> None:
     """Greedy k-means++. `work` holds nearest distances, labels, emphasis, means and centers."""
     emphasis, means = view(work, 2 * n, d), view(work, 2 * n + d, d)
     mass = 0.0
     for i in range(n):
         work[i] = 1e30
         mass += 1e30 * weights[i]
-    for k in range(n_clusters):
+    for k in range(n_components):
         center = view(work, 2 * n + (2 + k) * d, d)
-        n_trials = 2 + int(math.log(n_clusters)) if k else 1
+        n_trials = 2 + int(math.log(n_components)) if k else 1
         best_row, least = 0, math.inf
         for trial in range(n_trials + 1):
             last = trial == n_trials
@@ -102,19 +103,17 @@ def _mean(feature: Any, weights: Any, labels: Any, k: float, n: int, fallback: f
 
 
 @routine
-def _lloyd(features: Any, weights: Any, work: Any, d: int, n: int, n_clusters: int) -> float:
+def _lloyd(features: Any, weights: Any, work: Any, d: int, n: int, n_components: int) -> float:
     """One round of k-means; returns the weight of the rows that moved."""
     labels, emphasis, moved = view(work, n, n), view(work, 2 * n, d), wide(0.0)
-    centers = view(work, 2 * n + 2 * d, n_clusters * d)
-    for k in range(n_clusters):
+    centers = view(work, 2 * n + 2 * d, n_components * d)
+    for k in range(n_components):
         for j in range(d):
-            own = k * d + j
-            centers[own] = _mean(
-                view(features, j * n, n), weights, labels, float(k), n, centers[own]
-            )
+            at = k * d + j
+            centers[at] = _mean(view(features, j * n, n), weights, labels, float(k), n, centers[at])
     for i in range(0, n, WIDE):
         nearest, label = wide(math.inf), wide(0.0)
-        for k in range(n_clusters):
+        for k in range(n_components):
             distance = _distance(features, view(centers, k * d, d), emphasis, d, n, i)
             label = if_less(distance, nearest, k, label)
             nearest = if_less(distance, nearest, distance, nearest)
@@ -134,7 +133,7 @@ def _partition(
     seeds: Any,
     out: Any,
     first: int,
-    n_clusters: int,
+    n_components: int,
 ) -> None:
     n = all_weights.size
     d = all_features.size // n
@@ -149,34 +148,34 @@ def _partition(
         style = (first + start) % 4
         if style == 3:
             for i in range(n):
-                work[n + i] = int(np.random.random() * n_clusters)
+                work[n + i] = int(np.random.random() * n_components)
         else:
             for j in range(d):
                 work[2 * n + j] = (-math.log(1.0 - np.random.random())) ** float(style)
-            _seed(features, weights, work, d, n, n_clusters)
+            _seed(features, weights, work, d, n, n_components)
             for _ in range(3 if style else 10):
-                if not _lloyd(features, weights, work, d, n, n_clusters):
+                if not _lloyd(features, weights, work, d, n, n_components):
                     break
         for i in range(n):
             out[start * n + i] = int(work[n + i])
 
 
 def partitions(
-    table: Table, features: np.ndarray, n_clusters: int, seeds: np.ndarray, first: int
+    table: Table, features: np.ndarray, n_components: int, seeds: np.ndarray, first: int
 ) -> np.ndarray:
     """Labels (starts, padded rows). Each depends on its own seed and its number alone."""
     d, n = features.shape
     labels = np.empty((len(seeds), n), dtype=np.int16)
-    (work,) = aligned_zeros(1, 2 * n + (2 + n_clusters) * d)
-    _partition(features.ravel(), table.weights, work, seeds, labels.ravel(), first, n_clusters)
+    (work,) = aligned_zeros(1, 2 * n + (2 + n_components) * d)
+    _partition(features.ravel(), table.weights, work, seeds, labels.ravel(), first, n_components)
     return labels
 
 
 def relocations(
     table: Table, features: np.ndarray, posterior: np.ndarray, seed: np.ndarray
 ) -> np.ndarray:
-    """Labels (candidates, padded rows) with a spare cluster dissolved and a wide one halved."""
-    n_rows, n_clusters = posterior.shape
+    """Labels (candidates, padded rows) with a spare component dissolved and a wide one halved."""
+    n_rows, n_components = posterior.shape
     weights, labels = table.weights[:n_rows], posterior.argmax(axis=1)
     shares = np.einsum("i,ik->k", weights, posterior) / table.total_weight
     lost = -np.einsum("i,ik->k", weights, np.log1p(-posterior.clip(max=1 - 1e-12)))
@@ -188,11 +187,11 @@ def relocations(
     ]
     if not len(dispensable):
         return np.empty((0, len(table.weights)), dtype=np.int16)
-    scatter = np.zeros(n_clusters)
+    scatter = np.zeros(n_components)
     for feature in features[:, :n_rows]:
         seen, x = weights * ~np.isnan(feature), np.nan_to_num(feature)
         size, first, second = (
-            np.bincount(labels, own, n_clusters) for own in (seen, seen * x, seen * x * x)
+            np.bincount(labels, moment, n_components) for moment in (seen, seen * x, seen * x * x)
         )
         scatter += second - first**2 / np.maximum(size, 1e-300)
     candidates = []
@@ -202,7 +201,7 @@ def relocations(
             partitions(table.reweighted(weights * inside), features, 2, seed, 0)[0, :n_rows] == 1
         )
         for spare in dispensable[dispensable != wide_one]:
-            moved = np.where(np.arange(n_clusters) == spare, -1, posterior).argmax(axis=1)
+            moved = np.where(np.arange(n_components) == spare, -1, posterior).argmax(axis=1)
             candidates.append(
                 np.pad(np.where(half, spare, moved), (0, len(table.weights) - n_rows))
             )

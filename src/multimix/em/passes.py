@@ -19,33 +19,34 @@ from multimix.kernels.protocol import BLOCK, Block, CellBuffers
 PREPARE, DENSITY, ACCUMULATE, UPDATE = range(4)
 SPEC, CONSTANTS, PARAMS, DERIVED, SCRATCH, STATS, CLOSED_FORM, PLAN_WIDTH = range(4, 12)
 
-# A run is this header, the clusters' sizes, then the best, trial and next parameters.
-LOG_LIKELIHOOD, PASSES, STATUS, FLOORED, HEADER = 0, 1, 2, 3, 10
-_PHASE, _TRIAL_FLOORED, _CYCLE_START, _STEP, _STEP_LIMIT, _AWAITED = range(4, HEADER)
+# A run is this header, the components' sizes, then the best, trial and next parameters.
+# The objective is the log-likelihood plus the parts' log-priors.
+LOG_LIKELIHOOD, OBJECTIVE, PASSES, STATUS, FLOORED, HEADER = 0, 1, 2, 3, 4, 12
+_PHASE, _TRIAL_FLOORED, _TRIAL_PRIOR, _CYCLE_START, _STEP, _STEP_LIMIT, _AWAITED = range(5, HEADER)
 RUNNING, CONVERGED, FAILED = 0, 1, 2
 _ANCHOR, _PLAIN, _EXTRAPOLATED = range(3)
 
-_LABEL_DOUBT = 1e-3  # a start's share for other clusters; a probability of zero never recovers
+_LABEL_DOUBT = 1e-3  # a start's share for other components, since EM cannot raise a zero
 
 
-class Job(NamedTuple):
+class Workspace(NamedTuple):
     plan: Any
     specs: Any
     constants: Any
     derived: Any
-    scratch: Any  # the parts' scratch, then `by_cluster`
+    scratch: Any  # the parts' scratch, then `by_component`
     values: Any
     codes: Any
     weights: Any
     n_parts: int
-    n_clusters: int
+    n_components: int
     stride: int
     chunk_rows: int
     row_weight: float
 
 
 _F, _I, _SHORT, _INT = types.float64[::1], types.int64[::1], types.int16[::1], types.int64
-_JOB = types.Tuple([_I, _I, _F, _F, _F, _F, _SHORT, _F, _INT, _INT, _INT, types.float64])
+_WORKSPACE = types.Tuple([_I, _I, _F, _F, _F, _F, _SHORT, _F, _INT, _INT, _INT, types.float64])
 
 
 @helper
@@ -54,116 +55,127 @@ def _whole(array: Any) -> Any:
 
 
 @helper
-def _job(raw: Any) -> Job:
+def _workspace(raw: Any) -> Workspace:
     arrays = (_whole(raw[0]), _whole(raw[1]), _whole(raw[2]), _whole(raw[3]), _whole(raw[4]))
     table = (_whole(raw[5]), _whole(raw[6]), _whole(raw[7]))
-    return Job(*(arrays + table + (raw[8], raw[9], raw[7].size, raw[10], raw[11])))
+    return Workspace(*(arrays + table + (raw[8], raw[9], raw[7].size, raw[10], raw[11])))
 
 
 @helper
-def _size(job: Job, what: int) -> int:
-    return job.plan[job.n_parts * PLAN_WIDTH + what]
+def _size(work: Workspace, what: int) -> int:
+    return work.plan[work.n_parts * PLAN_WIDTH + what]
 
 
 @helper
-def _own(job: Job, part: int, what: int, buffer: Any) -> Any:
-    start = job.plan[part * PLAN_WIDTH + what]
-    return view(buffer, start, job.plan[(part + 1) * PLAN_WIDTH + what] - start)
+def _part_of(work: Workspace, part: int, what: int, buffer: Any) -> Any:
+    start = work.plan[part * PLAN_WIDTH + what]
+    return view(buffer, start, work.plan[(part + 1) * PLAN_WIDTH + what] - start)
 
 
 @helper
-def _by_cluster(job: Job) -> Any:
-    return view(job.scratch, _size(job, SCRATCH), round_up(job.n_clusters, 4) * BLOCK)
+def _by_component(work: Workspace) -> Any:
+    return view(work.scratch, _size(work, SCRATCH), round_up(work.n_components, 4) * BLOCK)
 
 
 @helper
-def _block(job: Job, start: int, detailed: int) -> Block:
-    rows = min(BLOCK, job.stride - start)
+def _block(work: Workspace, start: int, detailed: int) -> Block:
+    rows = min(BLOCK, work.stride - start)
     return Block(
-        job.values,
-        job.codes,
-        _by_cluster(job),
-        job.stride,
+        work.values,
+        work.codes,
+        _by_component(work),
+        work.stride,
         start,
         rows,
-        job.n_clusters,
+        work.n_components,
         detailed,
-        job.row_weight,
+        work.row_weight,
     )
 
 
 @routine
-def _run(job: Job, step: int, first: int, last: int, params: Any, stats: Any, block: Block) -> int:
+def _run(
+    work: Workspace, step: int, first: int, last: int, params: Any, stats: Any, block: Block
+) -> int:
     """Call one kernel of each part from `first` to `last`."""
     flags = 0
     for part in range(first, last):
         cell = CellBuffers(
-            _own(job, part, SPEC, job.specs),
-            _own(job, part, CONSTANTS, job.constants),
-            _own(job, part, PARAMS, params),
-            _own(job, part, DERIVED, job.derived),
-            _own(job, part, SCRATCH, job.scratch),
-            _own(job, part, STATS, stats),
+            _part_of(work, part, SPEC, work.specs),
+            _part_of(work, part, CONSTANTS, work.constants),
+            _part_of(work, part, PARAMS, params),
+            _part_of(work, part, DERIVED, work.derived),
+            _part_of(work, part, SCRATCH, work.scratch),
+            _part_of(work, part, STATS, stats),
         )
-        flags |= call(job.plan[part * PLAN_WIDTH + step], (cell, block))
+        flags |= call(work.plan[part * PLAN_WIDTH + step], (cell, block))
     return flags
 
 
 @helper
-def _run_all(job: Job, step: int, params: Any, stats: Any, block: Block) -> int:
-    return _run(job, step, 0, job.n_parts, params, stats, block)
+def _run_all(work: Workspace, step: int, params: Any, stats: Any, block: Block) -> int:
+    return _run(work, step, 0, work.n_parts, params, stats, block)
+
+
+@helper
+def _prepare(work: Workspace, first: int, last: int, params: Any, stats: Any) -> tuple[int, float]:
+    """Whether any of these parts is on a floor, and the sum of their log-priors."""
+    empty = _block(work, work.stride, 0)
+    empty.by_component[0] = 0.0
+    floored = _run(work, PREPARE, first, last, params, stats, empty)
+    return floored, empty.by_component[0]
 
 
 @routine
-def _expect(job: Job, params: Any, stats: Any, block: Block, row_likelihoods: Any) -> float:
+def _expect(work: Workspace, params: Any, stats: Any, block: Block, row_likelihoods: Any) -> float:
     """Leave weighted responsibilities in the block, and return its log-likelihood."""
-    out, likelihood = block.by_cluster, wide(0.0)
-    fill(out, job.n_clusters * BLOCK, 0.0)
-    _run_all(job, DENSITY, params, stats, block)
+    out, likelihood = block.by_component, wide(0.0)
+    fill(out, work.n_components * BLOCK, 0.0)
+    _run_all(work, DENSITY, params, stats, block)
     for i in range(0, block.rows, WIDE):
         largest, mass = load_wide(out, i), wide(0.0)
-        for at in range(BLOCK + i, job.n_clusters * BLOCK, BLOCK):
+        for at in range(BLOCK + i, work.n_components * BLOCK, BLOCK):
             largest = if_less(largest, load_wide(out, at), load_wide(out, at), largest)
-        for at in range(i, job.n_clusters * BLOCK, BLOCK):
+        for at in range(i, work.n_components * BLOCK, BLOCK):
             gap = load_wide(out, at) - largest
             odds = if_less(gap, -200.0, 0.0, exp(gap))  # subnormal numbers are slow
             store(out, at, odds)
             mass += odds
-        weight, own = load_wide(job.weights, block.start + i), largest + log(mass) + mass * 0.0
-        store(row_likelihoods, i, own)
-        likelihood += weight * own
+        weight, by_row = load_wide(work.weights, block.start + i), largest + log(mass) + mass * 0.0
+        store(row_likelihoods, i, by_row)
+        likelihood += weight * by_row
         share = weight / mass
-        for at in range(i, job.n_clusters * BLOCK, BLOCK):
+        for at in range(i, work.n_components * BLOCK, BLOCK):
             store(out, at, load_wide(out, at) * share)
     return total(likelihood)
 
 
 @helper
-def _spare(job: Job) -> Any:
-    return view(job.scratch, _size(job, SCRATCH) + round_up(job.n_clusters, 4) * BLOCK, BLOCK)
+def _spare(work: Workspace) -> Any:
+    return view(work.scratch, _size(work, SCRATCH) + round_up(work.n_components, 4) * BLOCK, BLOCK)
 
 
 @routine
-def _sum_chunks(job: Job, params: Any, sums: Any, first: int, step: int) -> None:
+def _sum_chunks(work: Workspace, params: Any, sums: Any, first: int, step: int) -> None:
     """Each chunk's row of `sums` gets its statistics, then its log-likelihood."""
-    size = _size(job, STATS)
-    for chunk in range(first, (job.stride + job.chunk_rows - 1) // job.chunk_rows, step):
+    size = _size(work, STATS)
+    for chunk in range(first, (work.stride + work.chunk_rows - 1) // work.chunk_rows, step):
         stats = view(sums, chunk * (size + 8), size + 8)
         fill(stats, size + 1, 0.0)
         for start in range(
-            chunk * job.chunk_rows, min((chunk + 1) * job.chunk_rows, job.stride), BLOCK
+            chunk * work.chunk_rows, min((chunk + 1) * work.chunk_rows, work.stride), BLOCK
         ):
-            block = _block(job, start, 0)
-            stats[size] += _expect(job, params, stats, block, _spare(job))
-            _run_all(job, ACCUMULATE, params, stats, block)
+            block = _block(work, start, 0)
+            stats[size] += _expect(work, params, stats, block, _spare(work))
+            _run_all(work, ACCUMULATE, params, stats, block)
 
 
-@kernel(_JOB, _F, _F, _INT, _INT)
+@kernel(_WORKSPACE, _F, _F, _INT, _INT)
 def sum_chunks(raw: Any, params: Any, sums: Any, first: int, step: int) -> None:
-    _sum_chunks(_job(raw), _whole(params), _whole(sums), first, step)
+    _sum_chunks(_workspace(raw), _whole(params), _whole(sums), first, step)
 
 
-@kernel(_JOB, _F, _F, _F, _F, _F, _INT, _INT, types.boolean)
+@kernel(_WORKSPACE, _F, _F, _F, _F, _F, _INT, _INT, types.boolean)
 def score_rows(
     raw: Any,
     params: Any,
@@ -176,20 +188,20 @@ def score_rows(
     prepare: bool,
 ) -> None:
     """For rows `first` to `last`, fill those of the three outputs that are not empty."""
-    job, theta, stats = _job(raw), _whole(params), _whole(sums)
+    work, theta, stats = _workspace(raw), _whole(params), _whole(sums)
     if prepare:
-        _run_all(job, PREPARE, theta, stats, _block(job, job.stride, 0))
+        _prepare(work, 0, work.n_parts, theta, stats)
     for start in range(first, last, BLOCK):
-        block = _block(job, start, min(scratches.size, 1))
-        out = view(likelihoods, start, block.rows) if likelihoods.size else _spare(job)
-        _expect(job, theta, stats, block, out)
+        block = _block(work, start, min(scratches.size, 1))
+        out = view(likelihoods, start, block.rows) if likelihoods.size else _spare(work)
+        _expect(work, theta, stats, block, out)
         for i in range(block.rows if posterior.size else 0):
-            row = view(posterior, (start + i) * job.n_clusters, job.n_clusters)
-            for k in range(job.n_clusters):
-                row[k] = block.by_cluster[k * BLOCK + i]
+            row = view(posterior, (start + i) * work.n_components, work.n_components)
+            for k in range(work.n_components):
+                row[k] = block.by_component[k * BLOCK + i]
         if scratches.size:
-            size = _size(job, SCRATCH)
-            copy(view(scratches, start // BLOCK * size, size), job.scratch, size)
+            size = _size(work, SCRATCH)
+            copy(view(scratches, start // BLOCK * size, size), work.scratch, size)
 
 
 @routine
@@ -207,13 +219,14 @@ def _extrapolate(run: Any, best: Any, trial: Any, following: Any, positive: Any,
 
 
 @routine
-def _advance(job: Job, run: Any, stats: Any, positive: Any, tolerance: float) -> None:
+def _advance(work: Workspace, run: Any, stats: Any, positive: Any, tolerance: float) -> None:
     """Take in a pass at the trial parameters, and set the next trial."""
-    size, likelihood = _size(job, PARAMS), stats[_size(job, STATS)]
-    best = view(run, HEADER + job.n_clusters, size)
-    trial = view(run, HEADER + job.n_clusters + size, size)
-    following = view(run, HEADER + job.n_clusters + 2 * size, size)
-    gain = likelihood - run[LOG_LIKELIHOOD]
+    size, likelihood = _size(work, PARAMS), stats[_size(work, STATS)]
+    objective = likelihood + run[_TRIAL_PRIOR]
+    best = view(run, HEADER + work.n_components, size)
+    trial = view(run, HEADER + work.n_components + size, size)
+    following = view(run, HEADER + work.n_components + 2 * size, size)
+    gain = objective - run[OBJECTIVE]
     run[PASSES] += 1
     if run[_PHASE] == _EXTRAPOLATED:
         if not gain >= 0:
@@ -223,13 +236,14 @@ def _advance(job: Job, run: Any, stats: Any, positive: Any, tolerance: float) ->
             return
         if run[_STEP] >= run[_STEP_LIMIT]:
             run[_STEP_LIMIT] *= 4
-    elif not math.isfinite(likelihood):
+    elif not math.isfinite(objective):
         run[STATUS] = FAILED
         return
-    run[LOG_LIKELIHOOD], run[FLOORED] = likelihood, run[_TRIAL_FLOORED]
-    copy(view(run, HEADER, job.n_clusters), stats, job.n_clusters)
+    run[LOG_LIKELIHOOD], run[OBJECTIVE] = likelihood, objective
+    run[FLOORED] = run[_TRIAL_FLOORED]
+    copy(view(run, HEADER, work.n_components), stats, work.n_components)
     copy(following, trial, size)
-    _run_all(job, UPDATE, following, stats, _block(job, job.stride, 0))
+    _run_all(work, UPDATE, following, stats, _block(work, work.stride, 0))
     if run[_PHASE] != _PLAIN:
         copy(best, trial, size)
         copy(trial, following, size)
@@ -242,13 +256,13 @@ def _advance(job: Job, run: Any, stats: Any, positive: Any, tolerance: float) ->
     step = min(math.sqrt(speed / bend), 1e4)
     # The step estimates 1 / (1 - rate of convergence): how many such gains are still to come.
     to_come = gain * max(step, run[_STEP])
-    if tolerance > 0 and max(to_come, likelihood - run[_CYCLE_START]) < tolerance:
+    if tolerance > 0 and max(to_come, objective - run[_CYCLE_START]) < tolerance:
         run[STATUS] = CONVERGED
-    run[_CYCLE_START], run[_STEP] = likelihood, step
+    run[_CYCLE_START], run[_STEP] = objective, step
     _extrapolate(run, best, trial, following, positive, size)
 
 
-@kernel(_JOB, _F, _I, _F, _F, _INT, _INT, types.float64)
+@kernel(_WORKSPACE, _F, _I, _F, _F, _INT, _INT, types.float64)
 def iterate(
     raw: Any,
     runs: Any,
@@ -264,58 +278,63 @@ def iterate(
     With no budget the caller makes the pass: this returns with the trial prepared, and the
     next call takes in what `sum_chunks` left in `sums`.
     """
-    job, stats = _job(raw), _whole(sums)
-    size, row = _size(job, PARAMS), _size(job, STATS) + 8
-    length, n_chunks, external = HEADER + job.n_clusters + 3 * size, sums.size // row, budget == 0
+    work, stats = _workspace(raw), _whole(sums)
+    size, row = _size(work, PARAMS), _size(work, STATS) + 8
+    length, n_chunks, external = (
+        HEADER + work.n_components + 3 * size,
+        sums.size // row,
+        budget == 0,
+    )
     for at in range(chosen.size):
         run = view(runs, chosen[at] * length, length)
         trial = view(run, length - 2 * size, size)
         if run[PASSES] == 0:
-            run[LOG_LIKELIHOOD] = run[_CYCLE_START] = -math.inf
+            run[LOG_LIKELIHOOD] = run[OBJECTIVE] = run[_CYCLE_START] = -math.inf
             run[_STEP_LIMIT] = 4.0
         while run[STATUS] == RUNNING and run[PASSES] < limit and (external or budget > 0):
             if not run[_AWAITED]:
-                empty = _block(job, job.stride, 0)
-                run[_TRIAL_FLOORED] = _run_all(job, PREPARE, trial, stats, empty)
+                run[_TRIAL_FLOORED], run[_TRIAL_PRIOR] = _prepare(
+                    work, 0, work.n_parts, trial, stats
+                )
                 if external:
                     run[_AWAITED] = 1
                     return
-                _sum_chunks(job, trial, stats, 0, 1)
+                _sum_chunks(work, trial, stats, 0, 1)
                 budget -= 1
             run[_AWAITED] = 0
             for chunk in range(1, n_chunks):
                 for i in range(row - 7):
                     stats[i] += stats[chunk * row + i]
-            _advance(job, run, stats, _whole(positive), tolerance)
+            _advance(work, run, stats, _whole(positive), tolerance)
 
 
 @routine
 def _given_pass(
-    job: Job, part: int, params: Any, stats: Any, labels: Any, shares: Any, soft: bool
+    work: Workspace, part: int, params: Any, stats: Any, labels: Any, shares: Any, soft: bool
 ) -> float:
     """One part's expected log-likelihood and statistics under fixed responsibilities."""
-    expected, doubt = wide(0.0), _LABEL_DOUBT / job.n_clusters
-    for start in range(0, job.stride, BLOCK):
-        block = _block(job, start, 0)
-        out = block.by_cluster
-        fill(out, job.n_clusters * BLOCK, 0.0)
-        _run(job, DENSITY, part, part + 1, params, stats, block)
-        for k in range(job.n_clusters):
+    expected, doubt = wide(0.0), _LABEL_DOUBT / work.n_components
+    for start in range(0, work.stride, BLOCK):
+        block = _block(work, start, 0)
+        out = block.by_component
+        fill(out, work.n_components * BLOCK, 0.0)
+        _run(work, DENSITY, part, part + 1, params, stats, block)
+        for k in range(work.n_components):
             for i in range(0, block.rows, WIDE):
                 if soft:
-                    share = load_wide(shares, k * job.stride + start + i)
+                    share = load_wide(shares, k * work.stride + start + i)
                 else:
                     share = (
                         if_equal(load_wide(labels, start + i), k, 1.0 - _LABEL_DOUBT, 0.0) + doubt
                     )
-                share *= load_wide(job.weights, start + i)
+                share *= load_wide(work.weights, start + i)
                 expected += share * load_wide(out, k * BLOCK + i)
                 store(out, k * BLOCK + i, share)
-        _run(job, ACCUMULATE, part, part + 1, params, stats, block)
+        _run(work, ACCUMULATE, part, part + 1, params, stats, block)
     return total(expected)
 
 
-@kernel(_JOB, _F, _F, _SHORT, _F, _F, _INT, types.float64)
+@kernel(_WORKSPACE, _F, _F, _SHORT, _F, _F, _INT, types.float64)
 def fit_given(
     raw: Any,
     params: Any,
@@ -331,25 +350,25 @@ def fit_given(
     `params` may hold several sets of parameters, one per set of labels. If `scores` is not
     empty, it gets each part's expected log-likelihood and whether it is on the floor.
     """
-    job, stats = _job(raw), _whole(sums)
-    size, empty = _size(job, PARAMS), _block(job, job.stride, 0)
+    work, stats = _workspace(raw), _whole(sums)
+    size, empty = _size(work, PARAMS), _block(work, work.stride, 0)
     soft = shares.size > 0
     for which in range(params.size // size):
         theta = view(params, which * size, size)
-        own_labels = _whole(labels) if soft else view(labels, which * job.stride, job.stride)
-        for part in range(job.n_parts):
-            updates = 1 if job.plan[part * PLAN_WIDTH + CLOSED_FORM] else limit
+        start_labels = _whole(labels) if soft else view(labels, which * work.stride, work.stride)
+        for part in range(work.n_parts):
+            updates = 1 if work.plan[part * PLAN_WIDTH + CLOSED_FORM] else limit
             last, n_stats = (
                 -math.inf,
-                job.plan[(part + 1) * PLAN_WIDTH + STATS] - job.plan[part * PLAN_WIDTH + STATS],
+                work.plan[(part + 1) * PLAN_WIDTH + STATS] - work.plan[part * PLAN_WIDTH + STATS],
             )
             for done in range(updates + min(scores.size, 1)):
-                floored = _run(job, PREPARE, part, part + 1, theta, stats, empty)
-                fill(_own(job, part, STATS, stats), n_stats, 0.0)
-                expected = _given_pass(job, part, theta, stats, own_labels, _whole(shares), soft)
+                floored, prior = _prepare(work, part, part + 1, theta, stats)
+                fill(_part_of(work, part, STATS, stats), n_stats, 0.0)
+                expected = _given_pass(work, part, theta, stats, start_labels, _whole(shares), soft)
                 if scores.size:
                     scores[2 * part], scores[2 * part + 1] = expected, floored
-                if done == updates or expected - last < tolerance:
+                if done == updates or expected + prior - last < tolerance:
                     break
-                last = expected
-                _run(job, UPDATE, part, part + 1, theta, stats, empty)
+                last = expected + prior
+                _run(work, UPDATE, part, part + 1, theta, stats, empty)

@@ -9,26 +9,26 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from multimix.base.errors import DataError
-from multimix.cells.registry import make_cell
 from multimix.data.columns import Categorical, Column
+from multimix.data.source import Source
 from multimix.em import fitting
-from multimix.model import profiles
+from multimix.inference.models import Model, mixture_of, training_rows
 from multimix.model.association import Residuals
-from multimix.model.estimator import Multimix
-from multimix.model.structure import build_engine
+from multimix.model.drawing import simulated
+from multimix.model.spec import CellSpec, ModelSpec
 
 _MARGIN_ROWS = 50_000
 
 
-def bivariate_residuals(model: Multimix) -> pd.DataFrame:
+def bivariate_residuals(model: Model) -> pd.DataFrame:
     """A row per pair of columns, worst first. `residual` is a score statistic over its `df`.
 
     Near 1 or below, the model accounts for the pair; well above 4, their cells should merge.
     A pair within one cell is fitted exactly, and has 0.
     """
-    mixture = model.mixture_
+    mixture = mixture_of(model)
     columns = mixture.columns
-    scores = Residuals(mixture, model.training_table()).scores([[column] for column in columns])
+    scores = Residuals(mixture, training_rows(model)).scores([[column] for column in columns])
     home = {column: cell for cell in mixture.cells for column in cell.columns}
     rows = []
     for (a, one), (b, two) in combinations(enumerate(columns), 2):
@@ -65,52 +65,43 @@ def _digits(edges: np.ndarray) -> int:
     )
 
 
-def margins(model: Multimix, n_bins: int = 8) -> pd.DataFrame:
+def _bin_labels(column: Column, edges: np.ndarray) -> list[str]:
+    if isinstance(column, Categorical):
+        return list(map(str, column.levels))
+    if not len(edges):
+        return ["all"]
+    values = column.decode(edges)
+    ends = [f"{value:.{_digits(values)}g}" for value in values]
+    return [f"below {ends[0]}", *map(" to ".join, pairwise(ends)), f"above {ends[-1]}"]
+
+
+def margins(model: Model, n_bins: int = 8) -> pd.DataFrame:
     """Each column's shares by level or bin: `observed`, `completed` and `fitted`.
 
     `completed` adds the missing values' conditional probabilities. It is the one to compare
     with `fitted`, since under missing at random the observed margin is biased.
     """
-    mixture = model.mixture_
-    table = model.training_table().sample(_MARGIN_ROWS, np.random.default_rng(0))
-    edges = {c: _edges(table[c][~table.missing(c)], n_bins) for c in model.schema_.numeric}
+    mixture = mixture_of(model)
+    table = training_rows(model).sample(_MARGIN_ROWS, np.random.default_rng(0))
+    edges = {
+        column: marginal.grid()
+        if column.has_levels
+        else _edges(table[column][~table.missing(column)], n_bins)
+        for column, marginal in mixture.marginals.items()
+    }
     unseen: dict[Column, Any] = dict.fromkeys(mixture.columns, 0.0)
     for _, slab in mixture.slabs(table):
         weighted = mixture.engine.weighted_posterior(slab, mixture.params).T
         for column, given in mixture.conditionals(slab).items():
             rows = np.flatnonzero(slab.missing(column))
-            if isinstance(column, Categorical):
-                given = given[..., rows] if given.shape[-1] > 1 else given
-                unseen[column] += (weighted[:, None, rows] * given).sum(axis=(0, 2))
-            else:
-                below = [
-                    (weighted[:, rows] * given.at(rows).cdf(np.array([e]))).sum()
-                    for e in edges[column]
-                ]
-                unseen[column] += np.diff([0, *below, weighted[:, rows].sum()])
+            chances, given = weighted[:, rows], given.at(rows)
+            below = [(chances * given.cdf(np.array([edge]))).sum() for edge in edges[column]]
+            unseen[column] += np.diff([0, *below, chances.sum()])
     frames = []
     for column, marginal in mixture.marginals.items():
-        seen = ~table.missing(column)
-        if isinstance(column, Categorical):
-            labels, codes, fitted = (
-                list(map(str, column.levels)),
-                table[column][seen],
-                marginal[..., 0],
-            )
-        else:
-            codes, fitted = (
-                edges[column].searchsorted(table[column][seen]),
-                profiles.bin_probabilities(marginal, edges[column]),
-            )
-            ends = [
-                f"{edge:.{_digits(column.decode(edges[column]))}g}"
-                for edge in column.decode(edges[column])
-            ]
-            labels = (
-                [f"below {ends[0]}", *map(" to ".join, pairwise(ends)), f"above {ends[-1]}"]
-                if ends
-                else ["all"]
-            )
+        seen, labels = ~table.missing(column), _bin_labels(column, edges[column])
+        codes = edges[column].searchsorted(table[column][seen])
+        fitted = marginal.bin_probabilities(edges[column])
         counts = np.bincount(codes, table.weights[: table.n_rows][seen], len(labels))
         shares = {
             "observed": counts / max(counts.sum(), 1e-300),
@@ -127,49 +118,51 @@ class GSquared(NamedTuple):
     p_value: float  # rough where most combinations of levels are rare
 
 
-def g_squared(model: Multimix) -> GSquared:
+def g_squared(model: Model) -> GSquared:
     """The deviance from the saturated model fitted to the same incomplete table."""
-    schema = model.schema_
-    if schema.numeric or model.design_ is not None:
+    schema = mixture_of(model).schema
+    if schema.numeric or schema.covariates is not None:
         raise DataError("G² is for models with categorical columns only, and no covariates.")
-    table = model.training_table().collapsed()
+    table = training_rows(model).collapsed()
     if (table.codes >= 0).all():
         saturated = table.weighted_sum(np.log(table.weights[: table.n_rows] / table.total_weight))
     else:
-        engine = build_engine([make_cell(schema.columns, 1)], schema, None)
+        engine = ModelSpec((CellSpec.of(schema.columns),), 1).engine(schema)
         effort = fitting.Effort(max_iter=10_000, tol=1e-11)
         saturated = fitting.refit(engine, table, engine.start, effort).log_likelihood
     statistic = max(
-        0.0, 2 * (saturated - table.weighted_sum(model.mixture_.row_log_likelihoods(table)))
+        0.0, 2 * (saturated - table.weighted_sum(mixture_of(model).row_log_likelihoods(table)))
     )
-    df = math.prod(len(column.levels) for column in schema.categorical) - 1 - model.n_parameters_
+    df = (
+        math.prod(len(column.levels) for column in schema.categorical)
+        - 1
+        - mixture_of(model).n_parameters
+    )
     return GSquared(statistic, df, float(chdtrc(float(df), statistic)) if df > 0 else math.nan)
 
 
-def unusual_rows(
-    model: Multimix, X: Any, n_rows: int = 10, *, covariates: Any = None
-) -> pd.DataFrame:
+def unusual_rows(model: Model, X: Any, n_rows: int = 10, *, covariates: Any = None) -> pd.DataFrame:
     """The least likely rows. `surprise` compares a row with rows simulated with its own holes.
 
     It is in standard deviations of their log-density, so that a row is not flagged merely
     for having more observed values. `row` counts from 0.
     """
     mixture, table, rng = (
-        model.mixture_,
-        model.encode(X, None, covariates),
+        mixture_of(model),
+        mixture_of(model).encode(Source(X), None, covariates),
         np.random.default_rng(0),
     )
     likelihood = mixture.row_log_likelihoods(table)
-    # A first sift by one simulated twin per row leaves few rows to look at closely.
+    # One simulated row each picks the candidates, and 100 each then rank them.
     suspects = np.arange(table.n_rows)
     for twins, keep in ((1, 200 * n_rows), (100, n_rows)):
         if len(suspects) > keep or twins > 1:
-            simulated = mixture.simulated(table.take(np.repeat(suspects, twins)), rng)
-            typical = mixture.row_log_likelihoods(simulated).reshape(-1, twins)
+            alike = simulated(mixture, table.take(np.repeat(suspects, twins)), rng)
+            typical = mixture.row_log_likelihoods(alike).reshape(-1, twins)
             spread = np.maximum(typical.std(axis=1), 1e-6) if twins > 1 else 1.0
             surprise = (typical.mean(axis=1) - likelihood[suspects]) / spread
             order = np.argsort(-surprise, kind="stable")[:keep]
             suspects, surprise = suspects[order], surprise[order]
     chosen = table.take(suspects)
-    density = likelihood[suspects] + model.schema_.row_log_jacobians(chosen)
-    return pd.DataFrame({"row": suspects, "log_density": density, "surprise": surprise})
+    density = likelihood[suspects] + chosen.row_log_jacobians()
+    return pd.DataFrame({"row": chosen.rows, "log_density": density, "surprise": surprise})

@@ -9,17 +9,17 @@ from scipy.special import stdtr, stdtrit
 from multimix.base.arguments import require_count
 from multimix.base.errors import DataError, FitError
 from multimix.base.seeds import as_seed
-from multimix.data.columns import Numeric
 from multimix.data.filling import filled
 from multimix.data.source import Source
 from multimix.data.table import Table
-from multimix.model.estimator import Multimix
-from multimix.model.mixture import Mixture
-from multimix.model.uncertainty.bootstrap import over_resamples
+from multimix.inference.bootstrap import over_resamples
+from multimix.inference.models import Model, mixture_of
+from multimix.model.drawing import completed
+from multimix.model.mixture import FittedMixture
 
 
 def multiple_imputation(
-    model: Multimix,
+    model: Model,
     X: Any,
     n_imputations: int = 20,
     *,
@@ -31,15 +31,14 @@ def multiple_imputation(
     """
     source, seed = Source(X), as_seed(random_state)
     table, wanted = (
-        model.encode(source, None, covariates),
+        mixture_of(model).encode(source, None, covariates),
         require_count("n_imputations", n_imputations),
     )
 
-    def complete(mixture: Mixture, _: Table, rng: np.random.Generator) -> Any:
-        whole = mixture.smoothed(model.row_weight_).completed(table, rng)
-        drawn = {column: whole[column][table.missing(column)] for column in mixture.columns}
-        values = {c: c.decode(own) if isinstance(c, Numeric) else own for c, own in drawn.items()}
-        return filled(source, model.schema_, table, values)
+    def complete(mixture: FittedMixture, _: Table, rng: np.random.Generator) -> Any:
+        whole = completed(mixture, table, rng)
+        drawn = {c: c.decode(whole[c][table.missing(c)]) for c in mixture.columns}
+        return filled(source, table, drawn)
 
     copies: list[Any] = []
     for attempt in range(5):  # a resample can leave a cluster too small

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, ndtri
 from multimix.base.errors import DataError, FitError
 from multimix.base.levels import level_text
 from multimix.data.source import RawColumn, Source
-from multimix.model.estimator import Multimix
+from multimix.inference.models import Model, mixture_of
 
 
 def _by_level(raw: RawColumn) -> Iterator[tuple[str, np.ndarray]]:
@@ -31,7 +31,7 @@ def _columns(data: Any, n_rows: int, name: str) -> list[RawColumn]:
 
 
 def cluster_outcomes(
-    model: Multimix,
+    model: Model,
     X: Any,
     outcomes: Any,
     *,
@@ -46,8 +46,8 @@ def cluster_outcomes(
     together. `p_value` is a Wald test that all clusters have the same value. A row whose
     outcome is missing is left out for that outcome, and `n` counts the rest.
     """
-    table = model.encode(X, sample_weight, covariates)
-    weights, posterior = table.weights[: table.n_rows], model.mixture_.posterior(table)
+    table = mixture_of(model).encode(Source(X), sample_weight, covariates)
+    weights, posterior = table.weights[: table.n_rows], mixture_of(model).probabilities(table)
     assigned = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]
     joint = (posterior * weights[:, None]).T @ assigned
     if np.linalg.matrix_rank(joint) < len(joint):
@@ -66,18 +66,22 @@ def cluster_outcomes(
         for value, y in _by_level(raw) if shares else [("", raw.numbers.astype(float))]:
             for group, inside in groups:
                 rows = (inside == 1) & ~np.isnan(y)
-                own = _means(
-                    y[rows], weights[rows], corrected[rows], assigned[rows], model.weight_kind
+                means = _means(
+                    y[rows],
+                    weights[rows],
+                    corrected[rows],
+                    assigned[rows],
+                    table.survey.weight_kind,
                 )
-                reach = ndtri((1 + level) / 2) * own.se
-                own.insert(3, "lower", own.estimate - reach)
-                own.insert(4, "upper", own.estimate + reach)
+                reach = ndtri((1 + level) / 2) * means.se
+                means.insert(3, "lower", means.estimate - reach)
+                means.insert(4, "upper", means.estimate + reach)
                 if shares:  # BCH weights can be negative
-                    own[["estimate", "lower", "upper"]] = own[["estimate", "lower", "upper"]].clip(
-                        0, 1
-                    )
+                    means[["estimate", "lower", "upper"]] = means[
+                        ["estimate", "lower", "upper"]
+                    ].clip(0, 1)
                 frames.append(
-                    pd.DataFrame({"outcome": raw.name, "level": value, "group": group, **own})
+                    pd.DataFrame({"outcome": raw.name, "level": value, "group": group, **means})
                 )
     return pd.concat(frames, ignore_index=True)
 
@@ -86,7 +90,9 @@ def _means(
     y: np.ndarray, weights: np.ndarray, corrected: np.ndarray, assigned: np.ndarray, kind: str
 ) -> pd.DataFrame:
     sizes, counts = weights @ corrected, weights @ assigned
-    sizes, counts = (np.where((sizes > 0) & (counts > 0), own, np.nan) for own in (sizes, counts))
+    sizes, counts = (
+        np.where((sizes > 0) & (counts > 0), total, np.nan) for total in (sizes, counts)
+    )
     means = (weights * y) @ corrected / sizes
     influence = corrected * (y[:, None] - means) / sizes
     covariance = influence.T @ (

@@ -3,10 +3,11 @@
 Each family has four, all `kernel(cell, block) -> int`. The driver calls them by address, so
 it is compiled without knowing any family, and a pass over the data is still one fused loop.
 
-- `prepare`: make `params` feasible and fill `derived`. Returns 1 if a floor was applied.
-- `density`: add each row's log-density in each cluster to `block.by_cluster`.
-- `accumulate`: add to `stats`; `block.by_cluster` now holds weighted responsibilities.
-- `update`: the M-step, from `stats` into `params`.
+- `prepare`: make `params` feasible, fill `derived`, and call `add_log_prior` if the family has a
+  prior. Returns 1 if a floor was applied.
+- `density`: add each row's log-density in each component to `block.by_component`.
+- `accumulate`: add to `stats`; `block.by_component` now holds weighted responsibilities.
+- `update`: the M-step for the log-likelihood plus the log-prior, from `stats` into `params`.
 
 `scratch` keeps its contents from `density` to `accumulate`. `prepare` and `update` get a
 block with no rows.
@@ -37,11 +38,11 @@ class CellBuffers(NamedTuple):
 class Block(NamedTuple):
     values: Any
     codes: Any
-    by_cluster: Any  # (clusters rounded up to 4, BLOCK)
+    by_component: Any  # (components rounded up to 4, BLOCK)
     stride: int
     start: int
     rows: int  # a multiple of the wide vector
-    n_clusters: int
+    n_components: int
     detailed: int  # whether `density` should leave conditional variances in `scratch`
     row_weight: float
 
@@ -57,6 +58,12 @@ _SIGNATURE = types.int64(
 
 def cell_kernel(function: Callable[[CellBuffers, Block], int]) -> Kernel:
     return Kernel(function, _SIGNATURE, by_address=True)
+
+
+@helper
+def add_log_prior(block: Block, value: float) -> None:
+    """For `prepare`, whose block has no rows: the driver reads the sum from its first place."""
+    block.by_component[0] += value
 
 
 @helper
@@ -79,11 +86,11 @@ def normalize(probabilities: Any, size: int) -> None:
 
 
 @helper
-def pool_over_clusters(stats: Any, n_clusters: int, cluster_step: int, size: int) -> None:
-    """Give every cluster the sum of all clusters' first `size` statistics."""
+def pool_over_components(stats: Any, n_components: int, component_step: int, size: int) -> None:
+    """Give every component the sum of all components' first `size` statistics."""
     for i in range(size):
         pooled = 0.0
-        for k in range(n_clusters):
-            pooled += stats[k * cluster_step + i]
-        for k in range(n_clusters):
-            stats[k * cluster_step + i] = pooled
+        for k in range(n_components):
+            pooled += stats[k * component_step + i]
+        for k in range(n_components):
+            stats[k * component_step + i] = pooled

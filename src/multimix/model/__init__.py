@@ -1,1 +1,1 @@
-"""The EM driver, starts, the estimator and its saved format."""
+"""`ModelSpec`, `FittedMixture`, what follows from them, and the saved format."""

@@ -1,62 +1,48 @@
 """Score tests for dependence between columns that a mixture treats as independent.
 
-A residual is a column's conditional expectation given the row, less its cluster's mean. Sums of
+A residual is a column's conditional expectation given the row, less its component's mean. Sums of
 their products are expected complete-data statistics, so they stay valid under missing at random.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from multimix.data.columns import Categorical, Column
+from multimix.data.columns import Column
 from multimix.data.table import Table
-from multimix.model.mixture import Mixture
-
-_MOST_INDICATORS = 15  # the commonest levels of a column
+from multimix.model.mixture import FittedMixture
 
 
 @dataclass(frozen=True)
 class Scores:
     """Chi-squared statistics and degrees of freedom for every pair of groups of columns."""
 
-    separate: np.ndarray  # for a dependence of each cluster's own
+    separate: np.ndarray  # for a dependence of each component's own
     separate_df: np.ndarray
-    pooled: np.ndarray  # for one dependence shared by all clusters
+    pooled: np.ndarray  # for one dependence shared by all components
     pooled_df: np.ndarray
 
 
 class Residuals:
-    def __init__(self, mixture: Mixture, table: Table) -> None:
-        self._features: dict[Column, range] = {}
-        levels, count = {}, 0
-        for column, marginal in mixture.marginals.items():
-            width = 1
-            if isinstance(column, Categorical):
-                commonest = np.argsort(-(mixture.weights @ marginal[..., 0]), kind="stable")
-                levels[column] = commonest[: max(1, min(len(commonest) - 1, _MOST_INDICATORS))]
-                width = len(levels[column])
-            self._features[column], count = range(count, count + width), count + width
-        products = np.zeros((mixture.n_clusters, count, count))
+    def __init__(self, mixture: FittedMixture, table: Table) -> None:
+        weights, products = mixture.component_weights, np.zeros(1)
         for _, slab in mixture.slabs(table):
-            residuals = np.empty((mixture.n_clusters, count, slab.n_rows))
-            for column, given in mixture.conditionals(slab).items():
-                own, marginal, missing = (
-                    self._features[column],
-                    mixture.marginals[column],
-                    slab.missing(column),
+            by_column = {
+                column: mixture.component_marginals[column].residuals(
+                    given, slab[column], slab.missing(column), weights
                 )
-                if isinstance(column, Categorical):
-                    kept = levels[column]
-                    expected = np.where(missing, given[:, kept], slab[column] == kept[:, None])
-                    residuals[:, own.start : own.stop] = expected - marginal[:, kept]
-                else:
-                    residuals[:, own.start] = (
-                        np.where(missing, given.mean(), slab[column]) - marginal.mean()
-                    )
+                for column, given in mixture.conditionals(slab).items()
+            }
+            residuals = np.concatenate(list(by_column.values()), axis=1)
             residuals *= np.sqrt(mixture.engine.weighted_posterior(slab, mixture.params).T)[:, None]
-            products += residuals @ residuals.swapaxes(1, 2)
-        sizes = np.maximum(mixture.weights * table.total_weight, 1e-9)
+            products = products + residuals @ residuals.swapaxes(1, 2)
+        ends = pairwise(accumulate((each.shape[1] for each in by_column.values()), initial=0))
+        self._features = {
+            column: range(*span) for column, span in zip(by_column, ends, strict=True)
+        }
+        sizes = np.maximum(weights * table.total_weight, 1e-9)
         self._sizes = np.append(sizes, sizes.sum())
         self._covariance = (
             np.concatenate([products, products.sum(0)[None]]) / self._sizes[:, None, None]
@@ -68,10 +54,10 @@ class Residuals:
         covariance = self._covariance[:, order][:, :, order]
         whitening, ranks = np.zeros_like(covariance), np.zeros((len(covariance), len(groups)))
         starts = np.cumsum([0, *map(len, members)])
-        for width in {len(own) for own in members}:
+        for width in {len(features) for features in members}:
             alike = np.flatnonzero(np.diff(starts) == width)
-            own = starts[alike, None] + np.arange(width)
-            blocks = (slice(None), own[:, :, None], own[:, None, :])
+            features = starts[alike, None] + np.arange(width)
+            blocks = (slice(None), features[:, :, None], features[:, None, :])
             eigenvalues, vectors = np.linalg.eigh(covariance[blocks])
             real = eigenvalues > 1e-9
             whitening[blocks] = (

@@ -11,7 +11,8 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from multimix.data.columns import Numeric
 from multimix.data.table import Table
-from multimix.model.estimator import Multimix
+from multimix.estimator.mixture import Multimix
+from multimix.inference.models import training_rows
 from multimix.report import style
 from multimix.report.style import Plot, styled
 
@@ -20,13 +21,13 @@ _MAP_ROWS = 400
 
 
 def _points(model: Multimix) -> tuple[Table, np.ndarray]:
-    table = model.training_table().sample(_MOST_POINTS, np.random.default_rng(0))
-    return table, model.assigner_.posterior(table).argmax(axis=1)
+    table = training_rows(model).sample(_MOST_POINTS, np.random.default_rng(0))
+    return table, model.mixture_.probabilities(table).argmax(axis=1)
 
 
 def draw_density(axes: Any, model: Multimix, column: Numeric) -> None:
     """The observed histogram under each cluster's weighted density."""
-    table = model.training_table().sample(100_000, np.random.default_rng(0))
+    table = training_rows(model).sample(100_000, np.random.default_rng(0))
     seen = ~table.missing(column)
     z, weights = table[column][seen], table.weights[: table.n_rows][seen]
     low, high = np.quantile(z, [0.001, 0.999])
@@ -76,7 +77,7 @@ def plot_densities(model: Multimix, columns: Sequence[Any] | None = None) -> Plo
     figure, panels = style.panels(len(shown), height=1.9)
     for axes, column in zip(panels, shown, strict=True):
         draw_density(axes, model, column)
-    style.cluster_legend(figure, model.n_components)
+    style.cluster_legend(figure, model.mixture_.n_clusters)
     return figure
 
 
@@ -84,7 +85,7 @@ def plot_densities(model: Multimix, columns: Sequence[Any] | None = None) -> Plo
 def plot_pairs(model: Multimix, columns: Sequence[Any] | None = None) -> Plot:
     """Pairwise densities of the leading continuous columns, over the rows coloured by cluster."""
     pairs = list(combinations(style.leading(model, columns, Numeric, most=3), 2))
-    (table, clusters), palette = _points(model), np.array(style.colors(model.n_components))
+    (table, clusters), palette = _points(model), np.array(style.colors(model.mixture_.n_clusters))
     figure, panels = style.panels(len(pairs), height=3.0)
     for axes, pair in zip(panels, pairs, strict=True):
         x, y = (style.position(column, table[column]) for column in pair)
@@ -116,7 +117,7 @@ def plot_pairs(model: Multimix, columns: Sequence[Any] | None = None) -> Plot:
         axes.set(xlabel=style.short(pair[0].name), ylabel=style.short(pair[1].name))
         for axis, column in zip((axes.xaxis, axes.yaxis), pair, strict=True):
             style.label_ticks(axis, column)
-    style.cluster_legend(figure, model.n_components)
+    style.cluster_legend(figure, model.mixture_.n_clusters)
     return figure
 
 
@@ -127,13 +128,13 @@ def plot_scatter_3d(model: Multimix, columns: Sequence[Any] | None = None) -> Pl
     figure, (axes,) = style.panels(1, height=4.6, subplot_kw={"projection": "3d"})
     points = np.array([style.position(column, table[column]) for column in shown])
     whole = ~np.isnan(points).any(axis=0)
-    palette = np.array(style.colors(model.n_components))
+    palette = np.array(style.colors(model.mixture_.n_clusters))
     axes.scatter(*points[:, whole], s=8, c=palette[clusters[whole]], linewidths=0, rasterized=True)
     for axis, column in zip((axes.xaxis, axes.yaxis, axes.zaxis), shown, strict=True):
         axis.set_label_text(style.short(column.name))
         style.label_ticks(axis, column)
     axes.set_box_aspect(None, zoom=0.88)
-    style.cluster_legend(figure, model.n_components)
+    style.cluster_legend(figure, model.mixture_.n_clusters)
     return figure
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from multimix.data.dataset import Dataset
-from multimix.discretize.transformer import MixtureDiscretizer
-from multimix.model.estimator import Multimix
-from multimix.selection.select import Selection
+from multimix.estimator.discretizer import MixtureDiscretizer
+from multimix.estimator.mixture import Multimix
+from multimix.estimator.search import Selection
 
 
 @dataclass

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from multimix.estimator.search import Selection
 from multimix.report import style
 from multimix.report.style import Plot, styled
-from multimix.selection.select import Selection
 
 _MOST_HEAT_COLUMNS = 30
 
@@ -22,7 +22,7 @@ def finalists(selection: Selection) -> pd.DataFrame:
 
 @styled
 def plot_criteria(selection: Selection) -> Plot:
-    """AIC, BIC and ICL against K, each relative to its own best."""
+    """AIC, BIC and ICL against K, each relative to its shares best."""
     best = finalists(selection)
     names = list(dict.fromkeys([selection.criterion, "bic", "aic", "icl"]))
     figure, (axes,) = style.panels(1, height=2.8)
@@ -64,10 +64,10 @@ def plot_search_path(selection: Selection) -> Plot:
     counts = sorted(table.n_components.unique())
     palette = dict(zip(counts, style.colors(len(counts)), strict=True))
     figure, (axes,) = style.panels(1, height=3.0)
-    for count, own in gap.groupby(table.n_components):
-        order = np.arange(1, len(own) + 1)
-        axes.plot(order, own, ".", color=palette[count], alpha=0.35, markersize=4)
-        axes.step(order, own.cummin(), where="post", color=palette[count])
+    for count, gaps in gap.groupby(table.n_components):
+        order = np.arange(1, len(gaps) + 1)
+        axes.plot(order, gaps, ".", color=palette[count], alpha=0.35, markersize=4)
+        axes.step(order, gaps.cummin(), where="post", color=palette[count])
     axes.set(
         xlabel="models tried with this K", ylabel=f"{selection.criterion.upper()} above the best"
     )
@@ -128,10 +128,10 @@ def plot_margins(margins: pd.DataFrame) -> Plot:
     figure, panels = style.panels(len(worst), height=2.1)
     accent = style.colors(4)[3]
     for axes, name in zip(panels, worst.index, strict=True):
-        own = margins[margins.column == name].head(10)
-        axes.barh(range(len(own)), 100 * own.completed, color=style.FAINT)
-        axes.plot(100 * own.fitted, range(len(own)), "o", color=accent, markersize=4)
-        axes.set_yticks(range(len(own)), [style.short(label, 18) for label in own.bin])
+        shares = margins[margins.column == name].head(10)
+        axes.barh(range(len(shares)), 100 * shares.completed, color=style.FAINT)
+        axes.plot(100 * shares.fitted, range(len(shares)), "o", color=accent, markersize=4)
+        axes.set_yticks(range(len(shares)), [style.short(label, 18) for label in shares.bin])
         axes.xaxis.set_major_formatter("{x:.0f}%")
         axes.set_title(style.short(name), loc="right")
         axes.invert_yaxis()

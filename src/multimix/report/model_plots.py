@@ -9,9 +9,9 @@ import pandas as pd
 
 from multimix.base.errors import DataError
 from multimix.data.columns import Categorical, Numeric
-from multimix.discretize.transformer import MixtureDiscretizer
+from multimix.estimator.discretizer import MixtureDiscretizer
+from multimix.estimator.mixture import Multimix
 from multimix.model import profiles
-from multimix.model.estimator import Multimix
 from multimix.report import style
 from multimix.report.data_plots import draw_density
 from multimix.report.style import Plot, styled
@@ -29,7 +29,7 @@ def plot_profiles(model: Multimix, columns: Sequence[Any] | None = None) -> Plot
     figure, panels = style.panels(len(shown), height=max(1.8, 0.3 * count + 0.7))
     for axes, column in zip(panels, shown, strict=True):
         if isinstance(column, Categorical):
-            shares = mixture.marginals[column][..., 0]
+            shares = profiles.level_shares(mixture, column)
             kept = np.sort(np.argsort(-(mixture.weights @ shares), kind="stable")[:_MOST_LEVELS])
             for k, color in enumerate(palette):
                 offset = (k - (count - 1) / 2) * 0.8 / count
@@ -64,7 +64,7 @@ def plot_profiles(model: Multimix, columns: Sequence[Any] | None = None) -> Plot
 
 @styled
 def plot_separation(model: Multimix) -> Plot:
-    """Columns ranked by how much of the cluster each one tells on its own."""
+    """Columns ranked by how much of the cluster each one tells on its estimates."""
     shares = profiles.separation(model.mixture_).head(_MOST_BARS)
     figure, (axes,) = style.panels(1, height=0.21 * len(shares) + 0.6)
     bars = axes.barh(range(len(shares)), shares, color=style.colors(1)[0])
@@ -83,9 +83,9 @@ def plot_graph(model: Multimix) -> Plot:
     """The independence graph: each cell is a clique, joined to the cluster unless it is common."""
     shown = set(style.leading(model, None, most=_MOST_NODES))
     cells = [
-        (cell, own)
+        (cell, drawn)
         for cell in model.mixture_.cells
-        if (own := [c for c in cell.columns if c in shown])
+        if (drawn := [c for c in cell.columns if c in shown])
     ]
     figure, (axes,) = style.panels(1, height=4.0 if len(shown) < 16 else 6.0)
     turns = iter(np.linspace(np.pi / 2, -3 * np.pi / 2, len(shown), endpoint=False))
@@ -99,7 +99,7 @@ def plot_graph(model: Multimix) -> Plot:
                 linewidth=2 if len(columns) < 6 else 0.5,
             )
         for column, angle, (x, y) in zip(columns, angles, places, strict=True):
-            if cell.sharing != "all" and model.n_components > 1:
+            if cell.sharing != "all" and model.mixture_.n_clusters > 1:
                 axes.plot([0, x], [0, y], color=style.FAINT, linewidth=1, zorder=1)
             fill = style.INK if isinstance(column, Categorical) else "white"
             axes.plot(x, y, "o", color=style.INK, markerfacecolor=fill, markersize=8, zorder=3)
@@ -110,7 +110,7 @@ def plot_graph(model: Multimix) -> Plot:
             elif abs(x) <= 0.01:
                 text["ha"] = "center"
             axes.text(1.11 * x, 1.11 * y, style.short(column.name, 22), **text)
-    if model.n_components > 1:
+    if model.mixture_.n_clusters > 1:
         axes.text(
             0,
             0,
@@ -153,7 +153,7 @@ def plot_bins(discretizer: MixtureDiscretizer, columns: Sequence[Any] | None = N
                 )
                 if low > left:
                     axes.axvline(low, color=style.INK, linewidth=0.7)
-    style.cluster_legend(figure, model.n_components)
+    style.cluster_legend(figure, model.mixture_.n_clusters)
     return figure
 
 
@@ -175,10 +175,10 @@ def plot_outcomes(outcomes: pd.DataFrame) -> Plot:
     figure, panels = style.panels(len(parts), across=2, height=0.17 * count * len(groups) + 1.2)
     for axes, ((name, level), part) in zip(panels, parts, strict=True):
         for k, color in enumerate(style.colors(count)):
-            own = part[part.cluster == k].head(len(groups))
-            y = np.arange(len(own)) + (k - (count - 1) / 2) * 0.6 / count
-            axes.hlines(y, own.lower, own.upper, color)
-            axes.plot(own.estimate, y, "o", color=color)
+            estimates = part[part.cluster == k].head(len(groups))
+            y = np.arange(len(estimates)) + (k - (count - 1) / 2) * 0.6 / count
+            axes.hlines(y, estimates.lower, estimates.upper, color)
+            axes.plot(estimates.estimate, y, "o", color=color)
         axes.set_yticks(range(len(groups)), map(style.short, groups))
         title = (
             f"share with {style.short(name)} = {style.short(level)}"

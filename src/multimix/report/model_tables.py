@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from multimix.base.criteria import CRITERIA
 from multimix.base.levels import level_text
 from multimix.data.columns import Categorical
-from multimix.discretize.transformer import MixtureDiscretizer
+from multimix.estimator.discretizer import MixtureDiscretizer
 from multimix.model import profiles
 from multimix.report import style
 from multimix.report.findings import Findings
@@ -31,7 +32,7 @@ def _contrasts(findings: Findings) -> list[str]:
     for column in style.leading(findings.model, None, most=40):
         marginal = mixture.marginals[column]
         if isinstance(column, Categorical):
-            shares = marginal[..., 0]
+            shares = profiles.level_shares(mixture, column)
             # Cohen's h, which reads like a difference in standard deviations.
             gaps = 2 * (
                 np.arcsin(np.sqrt(shares.clip(0, 1)))
@@ -59,9 +60,9 @@ def _contrasts(findings: Findings) -> list[str]:
                     )
                 )
     return [
-        "; ".join(text for size, text in sorted(own, reverse=True)[:3] if size > 0.25)
+        "; ".join(text for size, text in sorted(found, reverse=True)[:3] if size > 0.25)
         or "near the others' average"
-        for own in phrases
+        for found in phrases
     ]
 
 
@@ -69,7 +70,7 @@ def clusters(findings: Findings) -> pd.DataFrame:
     model, inference = findings.model, findings.inference
     weights = inference["parameters"].query("parameter == 'weight'")
     table = {
-        "cluster": range(model.n_components),
+        "cluster": range(model.mixture_.n_clusters),
         "share": map(percent, model.weights_),
         "95% interval": [
             BLANK if np.isnan(w.lower) else f"{percent(w.lower)} to {percent(w.upper)}"
@@ -77,12 +78,12 @@ def clusters(findings: Findings) -> pd.DataFrame:
         ],
         "rows": [
             f"{count:,}"
-            for count in np.bincount(findings.assigned.cluster, minlength=model.n_components)
+            for count in np.bincount(findings.assigned.cluster, minlength=model.mixture_.n_clusters)
         ],
-        "mean probability": [fixed(own, 2) for own in np.diag(inference["classification"])],
+        "mean probability": [fixed(value, 2) for value in np.diag(inference["classification"])],
     }
     if inference["stability"] is not None:
-        table["stability"] = [fixed(own, 2) for own in inference["stability"].mean()]
+        table["stability"] = [fixed(value, 2) for value in inference["stability"].mean()]
     return pd.DataFrame(table | {"what stands out": _contrasts(findings)})
 
 
@@ -91,7 +92,7 @@ def profile(findings: Findings) -> pd.DataFrame:
     for name, share in findings.selection.separation_.items():
         column = findings.model.schema_.named[name]
         if isinstance(column, Categorical):
-            shares = mixture.marginals[column][..., 0]
+            shares = profiles.level_shares(mixture, column)
             kept = np.sort(np.argsort(-(mixture.weights @ shares), kind="stable")[:_MOST_LEVELS])
             for code in kept:
                 lead = [name, fixed(share, 2)] if code == kept[0] else ["", ""]
@@ -138,10 +139,7 @@ def candidates(findings: Findings) -> pd.DataFrame:
         "parameters": best.n_parameters.map(lambda n: fixed(n, 0)),
     }
     table |= {"log-likelihood": best.log_likelihood.map(lambda value: fixed(value, 1))}
-    table |= {
-        name.upper(): best[name].map(lambda value: fixed(value, 1))
-        for name in ("bic", "aic", "icl", "sabic", "caic")
-    }
+    table |= {name.upper(): best[name].map(lambda value: fixed(value, 1)) for name in CRITERIA}
     table |= {
         "relative entropy": best.relative_entropy.map(lambda value: fixed(value, 2)),
         "smallest": best.smallest_cluster.map(percent),
@@ -153,7 +151,7 @@ def candidates(findings: Findings) -> pd.DataFrame:
 def search_path(findings: Findings) -> pd.DataFrame:
     table, criterion = findings.selection.table_, findings.selection.criterion
     path = table[
-        (table.n_components == findings.model.n_components) & (table.accepted | table.chosen)
+        (table.n_components == findings.model.mixture_.n_clusters) & (table.accepted | table.chosen)
     ]
     steps = {
         "step": path.step,
@@ -182,27 +180,29 @@ def cells(findings: Findings) -> pd.DataFrame:
         for cell in sorted(findings.model.mixture_.cells, key=lambda cell: -len(cell.columns))
     ]
     table = pd.DataFrame(rows, columns=["columns", "family", "the clusters share"])
-    return table if findings.model.n_components > 1 else table.iloc[:, :2]
+    return table if findings.model.mixture_.n_clusters > 1 else table.iloc[:, :2]
 
 
 def parameters(summary: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for own in summary.head(MOST_ROWS).itertuples():
-        digits = 3 if np.isnan(own.se) else digits_for([own.estimate], own.se)
+    for entry in summary.head(MOST_ROWS).itertuples():
+        digits = 3 if np.isnan(entry.se) else digits_for([entry.estimate], entry.se)
         row = {
-            "cluster": "all" if pd.isna(own.cluster) else own.cluster,
-            "parameter": own.parameter,
-            "column": own.column,
-            "level": own.level,
+            "cluster": "all" if pd.isna(entry.cluster) else entry.cluster,
+            "parameter": entry.parameter,
+            "column": entry.column,
+            "level": entry.level,
         }
-        estimate = 0 if own.note and abs(own.estimate) < 1e-4 else own.estimate
+        estimate = 0 if entry.note and abs(entry.estimate) < 1e-4 else entry.estimate
         row |= {
             "estimate": number(estimate, digits),
-            "SE": number(own.se, 2),
-            "95% interval": own.note or interval(own.lower, own.upper, digits),
+            "SE": number(entry.se, 2),
+            "95% interval": entry.note or interval(entry.lower, entry.upper, digits),
         }
         if "bootstrap_se" in summary:
-            row["bootstrap interval"] = interval(own.bootstrap_lower, own.bootstrap_upper, digits)
+            row["bootstrap interval"] = interval(
+                entry.bootstrap_lower, entry.bootstrap_upper, digits
+            )
         rows.append(row)
     return pd.DataFrame(rows)
 
@@ -222,10 +222,10 @@ def outcomes(table: pd.DataFrame) -> pd.DataFrame:
         row = {"outcome": f"{name} = {level}" if level else f"mean {name}"} | (
             {"group": group} if group else {}
         )
-        for own in part.itertuples():
+        for entry in part.itertuples():
             show = percent if level else number
-            row[f"cluster {own.cluster}"] = (
-                f"{show(own.estimate)} ({show(own.lower)} to {show(own.upper)})"
+            row[f"cluster {entry.cluster}"] = (
+                f"{show(entry.estimate)} ({show(entry.lower)} to {show(entry.upper)})"
             )
         rows.append(row | {"p": p_value(part.p_value.iloc[0])})
     return pd.DataFrame(rows[:MOST_ROWS])
@@ -238,7 +238,7 @@ def unusual(findings: Findings) -> pd.DataFrame:
         lambda v: BLANK if pd.isna(v) else f"{v:.6g}" if isinstance(v, float) else v
     )
     lead = pd.DataFrame({dataset.identifiers.name: dataset.identifiers.iloc[rows.row]})
-    lead.insert(1, "surprise", [fixed(own, 1) for own in rows.surprise], allow_duplicates=True)
+    lead.insert(1, "surprise", [fixed(value, 1) for value in rows.surprise], allow_duplicates=True)
     return pd.concat([lead, values], axis=1)
 
 
@@ -254,10 +254,10 @@ def ranges(discretizer: MixtureDiscretizer) -> pd.DataFrame:
     rows = [
         (
             name,
-            "; ".join(f"{code}: {span(*ends)}" for code, *ends in own.intervals()),
-            own.fallback and f"quantile bins, since {own.fallback}",
+            "; ".join(f"{code}: {span(*ends)}" for code, *ends in bins.intervals()),
+            bins.fallback and f"quantile bins, since {bins.fallback}",
         )
-        for name, own in discretizer.bins_.items()
+        for name, bins in discretizer.bins_.items()
     ]
     return pd.DataFrame(rows, columns=["column", "code: range", "remark"]).iloc[
         :, : 3 if discretizer.fallback_ else 2

@@ -49,7 +49,7 @@ def _figures(findings: Findings) -> Iterator[tuple[str, Plot]]:
     yield "profiles", model_plots.plot_profiles(model)
     yield "margins", fit_plots.plot_margins(inference["margins"])
     yield "missingness", data_plots.plot_missingness(X)
-    if model.n_components > 1:
+    if model.mixture_.n_clusters > 1:
         yield "separation", model_plots.plot_separation(model)
     if findings.selection.table_.n_components.nunique() > 1:
         yield "criteria", fit_plots.plot_criteria(findings.selection)

@@ -34,44 +34,47 @@ def missingness(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def detail_parameters(detail: dict[str, Any]) -> pd.DataFrame:
-    own = detail["parameters"]
-    show = [percent if level else number for level in own.level]
+    values = detail["parameters"]
+    show = [percent if level else number for level in values.level]
     change = [
         f"{f(before)} → {f(after)}"
-        for f, before, after in zip(show, own.value_before, own.value_after, strict=True)
+        for f, before, after in zip(show, values.value_before, values.value_after, strict=True)
     ]
-    wide = own.assign(change=change).pivot_table(
+    wide = values.assign(change=change).pivot_table(
         "change", ["column", "level"], "cluster", aggfunc="first", sort=False
     )
     return wide.add_prefix("cluster ").reset_index()
 
 
 def changed_rows(detail: dict[str, Any]) -> pd.DataFrame:
-    own = detail["changed"].head(200)
-    own = own.assign(probability_before=[fixed(value, 2) for value in own.probability_before])
-    return own.rename(columns=lambda name: name.replace("_", " "))
+    changed = detail["changed"].head(200)
+    changed = changed.assign(
+        probability_before=[fixed(value, 2) for value in changed.probability_before]
+    )
+    return changed.rename(columns=lambda name: name.replace("_", " "))
 
 
 def at_rate_zero(tests: pd.DataFrame, metric: str = "auroc") -> pd.DataFrame:
-    own = tests[(tests.rate == 0) & (tests.metric == metric)]
+    compared = tests[(tests.rate == 0) & (tests.metric == metric)]
     return pd.DataFrame(
         {
-            **own[["protocol", "classifier", "method"]],
-            **{name: own[name].map(fixed) for name in ("continuous", "discretized")},
+            **compared[["protocol", "classifier", "method"]],
+            **{name: compared[name].map(fixed) for name in ("continuous", "discretized")},
             "difference (interval)": [
-                f"{t.difference:+z.3f} ({t.lower:z.3f} to {t.upper:z.3f})" for t in own.itertuples()
+                f"{t.difference:+z.3f} ({t.lower:z.3f} to {t.upper:z.3f})"
+                for t in compared.itertuples()
             ],
-            "p, Holm": own.p_holm.map(p_value),
-            "conclusion": own.conclusion,
+            "p, Holm": compared.p_holm.map(p_value),
+            "conclusion": compared.conclusion,
         }
     )
 
 
 def differences_by_rate(tests: pd.DataFrame) -> pd.DataFrame:
-    own = tests[tests.metric == "auroc"]
-    marks = own.conclusion.str.startswith("discretized").map({True: " *", False: ""})
-    own = own.assign(text=own.difference.map("{:+z.3f}".format) + marks)
-    wide = own.pivot_table(
+    aurocs = tests[tests.metric == "auroc"]
+    marks = aurocs.conclusion.str.startswith("discretized").map({True: " *", False: ""})
+    aurocs = aurocs.assign(text=aurocs.difference.map("{:+z.3f}".format) + marks)
+    wide = aurocs.pivot_table(
         "text", ["protocol", "classifier", "method"], "rate", aggfunc="first", sort=False
     )
     return wide.rename(columns=percent).fillna(BLANK).reset_index()
@@ -102,18 +105,18 @@ def replica_beside_chain(
     ]
     wanted = "protocol == 'simulated' and rate == 0 and classifier == 'forest'"
     wanted += " and method == 'marginal' and metric == 'auroc'"
-    for own in () if tests is None else tests.query(wanted).itertuples():
+    for test in () if tests is None else tests.query(wanted).itertuples():
         lines += [
             (
                 "forest AUROC, continuous",
                 fixed(replica["forest AUROC, mean of 20: continuous"]),
-                fixed(own.continuous),
+                fixed(test.continuous),
             ),
             (
                 "forest AUROC, marginal-density codes",
                 fixed(replica["forest AUROC, mean of 20: codes"]),
-                fixed(own.discretized),
+                fixed(test.discretized),
             ),
-            ("t, continuous less codes", fixed(replica["t"], 1), fixed(-own.t, 1)),
+            ("t, continuous less codes", fixed(replica["t"], 1), fixed(-test.t, 1)),
         ]
     return pd.DataFrame(lines, columns=["quantity", "replica", "corrected chain"])

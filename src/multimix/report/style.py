@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from multimix.data.columns import Column, Numeric
-from multimix.model.estimator import Multimix
+from multimix.estimator.mixture import Multimix
 from multimix.model.profiles import separation
 
 Arguments = ParamSpec("Arguments")
@@ -116,7 +116,7 @@ def leading(
 ) -> list[Any]:
     """The columns asked for, or else those of this kind that separate the clusters most."""
     names = separation(model.mixture_).index if columns is None else columns
-    chosen = [own for name in names if isinstance(own := model.schema_.named[name], kind)]
+    chosen = [column for name in names if isinstance(column := model.schema_.named[name], kind)]
     return chosen[:most] if columns is None else chosen
 
 

@@ -1,17 +1,19 @@
 """Changes to a structure that are worth scoring, ranked cheaply by within-cluster association."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from multimix.cells.base import Sharing
+from multimix.cells.registry import family_named
+from multimix.data.columns import Variable
 from multimix.model.association import Residuals
-from multimix.model.mixture import Mixture
-from multimix.selection.space import Space, Spec, Structure
+from multimix.model.mixture import FittedMixture
+from multimix.model.spec import CellSpec
+from multimix.selection.space import Group, Space
 
-Group = tuple[int, ...]
 _SMALL_CELL = 8  # columns; up to here every split and transform of a cell is scored
 _PARTNERS = 3  # merges and transfers proposed per cell
 _LENIENCE = 0.4  # a merge is scored if its statistic reaches this share of its cost
@@ -21,24 +23,20 @@ class Move(NamedTuple):
     """Replace some cells by new ones, each under the best of the sharings listed for it."""
 
     kind: str
-    old: tuple[Spec, ...]
+    old: tuple[CellSpec, ...]
     new: tuple[tuple[Group, tuple[Sharing, ...]], ...]
 
 
 class Proposer:
-    def __init__(
-        self, space: Space, structure: Structure, mixture: Mixture, frozen: Collection[int]
-    ) -> None:
-        self.space, self.variants, self.n_clusters = space, space.variants, mixture.n_clusters
-        self.specs = [
-            spec for spec in structure if self.variants.origin[spec.members[0]] not in frozen
-        ]
-        self.home = {member: spec for spec in self.specs for member in spec.members}
+    def __init__(self, space: Space, mixture: FittedMixture, frozen: Collection[Hashable]) -> None:
+        self.space, self.variants, self.n_components = space, space.variants, mixture.n_components
+        self.specs = [spec for spec in mixture.spec.cells if spec.variables[0].name not in frozen]
+        self.home = {member: spec for spec in self.specs for member in spec.variables}
         self.members = list(self.home)
         self.place = {member: at for at, member in enumerate(self.members)}
         self.residuals = Residuals(mixture, space.table)
 
-    def moves(self, rescales: dict[int, list[int]]) -> list[Move]:
+    def moves(self, rescales: dict[Variable, list[Variable]]) -> list[Move]:
         """`rescales` gives, for some columns, the other scales to try, best first."""
         if not self.specs:
             return []
@@ -47,18 +45,18 @@ class Proposer:
         moves = [*self._merges(), *self._transfers(), *self._regroupings()]
         for spec in self.specs:
             moves += [*self._splits(spec), *self._rescalings(spec, rescales)]
-            for sharing in self._sharings(spec.members):
+            for sharing in self._sharings(spec.variables):
                 if sharing != spec.sharing:
-                    moves.append(Move("share", (spec,), ((spec.members, (sharing,)),)))
+                    moves.append(Move("share", (spec,), ((spec.variables, (sharing,)),)))
         return list(dict.fromkeys(moves))
 
     def _sharings(self, group: Group) -> tuple[Sharing, ...]:
-        if self.n_clusters == 1:
+        if self.n_components == 1:
             return ("none",)
-        return self.space.cell(Spec(group, "none"), self.n_clusters).sharings
+        return family_named(self.variants.cell(group).family).sharings
 
     def _move(
-        self, kind: str, old: Sequence[Spec], groups: Sequence[Sequence[int]]
+        self, kind: str, old: Sequence[CellSpec], groups: Sequence[Sequence[Variable]]
     ) -> Iterator[Move]:
         ordered = [self.variants.group(group) for group in groups if group]
         if all(self.variants.can_hold(group) for group in ordered):
@@ -67,9 +65,9 @@ class Proposer:
                 sharings = self._sharings(group)
                 if len(group) > _SMALL_CELL:
                     sharings = (
-                        max((self.home[m] for m in group), key=lambda s: len(s.members)).sharing,
+                        max((self.home[m] for m in group), key=lambda s: len(s.variables)).sharing,
                     )
-                    if kind == "regroup" and self.n_clusters > 1:
+                    if kind == "regroup" and self.n_components > 1:
                         sharings = ("none", "covariance", "all")
                 new.append((group, sharings))
             yield Move(kind, tuple(old), tuple(new))
@@ -78,44 +76,44 @@ class Proposer:
         """For each pair of groups, the statistic and the cost of the cheaper way to join them."""
         columns = self.variants.columns
         scores = self.residuals.scores([[columns[m] for m in group] for group in groups])
-        numeric = np.array([self.variants.n_numeric(group) == len(group) for group in groups])
+        numeric = np.array([self.variants.all_numeric(group) for group in groups])
         common = np.array([self.home[group[0]].sharing == "all" for group in groups])
-        own_cost, pooled_cost = (
+        separate_cost, pooled_cost = (
             self.space.penalty * df for df in (scores.separate_df, scores.pooled_df)
         )
         pool = np.outer(numeric, numeric) | np.outer(common, common)
-        pool &= scores.pooled - pooled_cost > scores.separate - own_cost
+        pool &= scores.pooled - pooled_cost > scores.separate - separate_cost
         evidence = np.where(pool, scores.pooled, scores.separate)
         np.fill_diagonal(evidence, 0)
-        return evidence, np.where(pool, pooled_cost, own_cost)
+        return evidence, np.where(pool, pooled_cost, separate_cost)
 
     def _merges(self) -> Iterator[Move]:
-        used: Counter[Spec] = Counter()
-        for a, b in _promising(*self._evidence([spec.members for spec in self.specs])):
+        used: Counter[CellSpec] = Counter()
+        for a, b in _promising(*self._evidence([spec.variables for spec in self.specs])):
             pair = self.specs[a], self.specs[b]
             if max(used[pair[0]], used[pair[1]]) < _PARTNERS:
-                for move in self._move("merge", pair, [pair[0].members + pair[1].members]):
+                for move in self._move("merge", pair, [pair[0].variables + pair[1].variables]):
                     used.update(pair)
                     yield move
 
     def _transfers(self) -> Iterator[Move]:
         """A column leaves its cell for another, or two columns leave theirs to pair up."""
-        used: Counter[Spec] = Counter()
+        used: Counter[CellSpec] = Counter()
         for a, b in _promising(self.pair_evidence, self.pair_cost):
             columns = self.members[a], self.members[b]
             pair = self.home[columns[0]], self.home[columns[1]]
             if pair[0] is pair[1] or max(used[pair[0]], used[pair[1]]) >= _PARTNERS:
                 continue
-            rests = [[m for m in spec.members if m not in columns] for spec in pair]
+            rests = [[m for m in spec.variables if m not in columns] for spec in pair]
             used.update(pair if any(rests) else ())
             for side in (0, 1):
                 if rests[side]:
-                    joined = [columns[side], *pair[1 - side].members]
+                    joined = [columns[side], *pair[1 - side].variables]
                     yield from self._move("transfer", pair, [rests[side], joined])
             if all(rests):
                 yield from self._move("transfer", pair, [*rests, columns])
 
-    def _agglomerated(self, groups: list[list[int]]) -> list[list[int]]:
+    def _agglomerated(self, groups: list[list[Variable]]) -> list[list[Variable]]:
         """Join groups while the gains of the pairs of columns between them add up to a gain."""
         belongs = np.zeros((len(groups), len(self.members)))
         for at, group in enumerate(groups):
@@ -133,36 +131,40 @@ class Proposer:
 
     def _regroupings(self) -> Iterator[Move]:
         """Many merges in one step, so that a wide cell does not take a round per column."""
-        for group in self._agglomerated([list(spec.members) for spec in self.specs]):
+        for group in self._agglomerated([list(spec.variables) for spec in self.specs]):
             old = list(dict.fromkeys(self.home[member] for member in group))
             if len(old) > 2:
                 yield from self._move("regroup", old, [group])
 
-    def _splits(self, spec: Spec) -> Iterator[Move]:
-        if len(spec.members) == 1:
+    def _splits(self, spec: CellSpec) -> Iterator[Move]:
+        if len(spec.variables) == 1:
             return
-        own = [self.place[member] for member in spec.members]
-        attachment = (self.pair_gain[np.ix_(own, own)] * (1 - np.eye(len(own)))).sum(axis=1)
+        places = [self.place[member] for member in spec.variables]
+        attachment = (self.pair_gain[np.ix_(places, places)] * (1 - np.eye(len(places)))).sum(
+            axis=1
+        )
         loosest = np.argsort(attachment, kind="stable")
-        for at in loosest if len(own) <= _SMALL_CELL else loosest[:2]:
-            leaving = spec.members[at]
+        for at in loosest if len(places) <= _SMALL_CELL else loosest[:2]:
+            leaving = spec.variables[at]
             yield from self._move(
-                "split", [spec], [[leaving], [m for m in spec.members if m != leaving]]
+                "split", [spec], [[leaving], [m for m in spec.variables if m != leaving]]
             )
-        if len(own) > 2 and len(parts := self._agglomerated([[m] for m in spec.members])) > 1:
+        if len(places) > 2 and len(parts := self._agglomerated([[m] for m in spec.variables])) > 1:
             yield from self._move("split", [spec], parts)
 
-    def _rescalings(self, spec: Spec, rescales: dict[int, list[int]]) -> Iterator[Move]:
-        def rescaled(changes: dict[int, int]) -> Move:
-            group = tuple(changes.get(member, member) for member in spec.members)
+    def _rescalings(
+        self, spec: CellSpec, rescales: dict[Variable, list[Variable]]
+    ) -> Iterator[Move]:
+        def rescaled(changes: dict[Variable, Variable]) -> Move:
+            group = tuple(changes.get(member, member) for member in spec.variables)
             return Move("transform", (spec,), ((group, (spec.sharing,)),))
 
-        best = {member: rescales[member][0] for member in spec.members if rescales.get(member)}
+        best = {member: rescales[member][0] for member in spec.variables if rescales.get(member)}
         if best:
             yield rescaled(best)
-        if len(spec.members) <= _SMALL_CELL:
-            for member in spec.members:
-                scales = self.variants.scales[self.variants.origin[member]]
+        if len(spec.variables) <= _SMALL_CELL:
+            for member in spec.variables:
+                scales = self.variants.scales[member.name]
                 yield from (rescaled({member: other}) for other in scales if other != member)
         else:
             yield from (rescaled({member: best[member]}) for member in list(best)[:2])

@@ -11,9 +11,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import auc, roc_curve
 
+from multimix.data.source import Source
 from multimix.data.table import Table
-from multimix.discretize.transformer import MixtureDiscretizer
-from multimix.model.estimator import Multimix
+from multimix.estimator.discretizer import MixtureDiscretizer
+from multimix.estimator.mixture import Multimix
 from multimix.studies.holdouts import Split
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
@@ -43,7 +44,7 @@ def _arms(
     seed: int,
 ) -> Iterator[tuple[str, int | None, np.ndarray]]:
     """Each arm's name, bins and features. Baselines get as many bins as the information method."""
-    table = model.encode(both)
+    table = model.mixture_.encode(Source(both))
     yield "continuous", None, _features(model, table, None, None)
     for method in (
         sorted(methods, key=lambda name: name != "information") if model.schema_.numeric else ()
@@ -52,7 +53,7 @@ def _arms(
             method, total_bins=total_bins, model=model, random_state=seed
         )
         discretizer.fit(both.iloc[:n_train])
-        used = sum(len(set(own.codes)) for own in discretizer.bins_.values())
+        used = sum(len(set(bins.codes)) for bins in discretizer.bins_.values())
         total_bins = used if method == "information" else total_bins
         yield method, used, _features(model, table, discretizer.transform(both), discretizer.bins_)
 
@@ -64,7 +65,8 @@ def scores(classifier: Any, features: np.ndarray, labels: np.ndarray) -> dict[st
     present = np.unique(labels)
     scored = present[1:] if len(by_class) == 2 and len(present) <= 2 else present
     curves = [
-        roc_curve(labels == own, by_class.get(own, np.zeros(len(labels))))[:2] for own in scored
+        roc_curve(labels == label, by_class.get(label, np.zeros(len(labels))))[:2]
+        for label in scored
     ]
     return {
         "auroc": np.mean([auc(*curve) for curve in curves]),

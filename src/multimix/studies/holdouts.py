@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from multimix.base.seeds import child_seed
 from multimix.data.injection import inject_missing
-from multimix.model.estimator import Multimix
+from multimix.estimator.mixture import Multimix
 
 
 class Split(NamedTuple):

@@ -12,14 +12,14 @@ from multimix.base.errors import DataError, FitError
 from multimix.base.seeds import child_seed
 from multimix.data.columns import Categorical, Numeric
 from multimix.data.injection import inject_missing
-from multimix.model.estimator import Multimix
+from multimix.estimator.mixture import Multimix
+from multimix.estimator.search import select_model
 from multimix.model.matching import agreement, best_order
-from multimix.model.mixture import Mixture
-from multimix.model.profiles import profiles
-from multimix.selection.select import select_model
+from multimix.model.mixture import FittedMixture
+from multimix.model.profiles import level_shares, profiles
 
 
-def _moments(mixture: Mixture) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+def _moments(mixture: FittedMixture) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Means, standard deviations and probabilities: a row per cluster, on the modelled scale."""
     means, deviations, shares = {}, {}, {"weight": mixture.weights}
     for column, marginal in mixture.marginals.items():
@@ -28,13 +28,13 @@ def _moments(mixture: Mixture) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame
             deviations[column.name] = np.sqrt(marginal.variance()[:, 0]) * column.scale
         else:
             shares |= {
-                f"{column.name}={level}": marginal[:, at, 0]
+                f"{column.name}={level}": level_shares(mixture, column)[:, at]
                 for at, level in enumerate(column.levels)
             }
     return pd.DataFrame(means), pd.DataFrame(deviations), pd.DataFrame(shares)
 
 
-def _drift(reference: Mixture, other: Mixture) -> dict[str, float]:
+def _drift(reference: FittedMixture, other: FittedMixture) -> dict[str, float]:
     means, deviations, shares = _moments(reference)
     new_means, new_deviations, new_shares = _moments(other)
     return {
@@ -65,7 +65,7 @@ class MissingnessStudy:
 
     def _matched(
         self, training: pd.DataFrame, assigning: pd.DataFrame
-    ) -> tuple[Mixture, np.ndarray]:
+    ) -> tuple[FittedMixture, np.ndarray]:
         """A refit and its assignments, with clusters numbered as at rate 0."""
         model = clone(self.template).fit(training)
         posterior = model.predict_proba(assigning)
@@ -81,8 +81,8 @@ class MissingnessStudy:
                 continue
             if isinstance(column, Categorical):
                 fills[column.name] = observed.mode().iloc[0]
-            elif column.name in (self.template.families or {}):
-                fills[column.name] = round(observed.mean())  # a count
+            elif column.kind == "counted":
+                fills[column.name] = round(observed.mean())
             else:
                 fills[column.name] = float(
                     column.decode(column.encode(observed.to_numpy(float)).mean())
@@ -144,8 +144,8 @@ class MissingnessStudy:
             return None
         keys = ["column", "level", "cluster"]
         before, after = (
-            own.assign(value=own.probability.fillna(own["mean"]))[[*keys, "value"]]
-            for own in map(profiles, (self.reference.mixture_, mixture))
+            profile.assign(value=profile.probability.fillna(profile["mean"]))[[*keys, "value"]]
+            for profile in map(profiles, (self.reference.mixture_, mixture))
         )
         changed = pd.DataFrame(
             {

@@ -1,8 +1,8 @@
 from typing import Any
 
 from multimix.data.dataset import Dataset, spelled_as_in
+from multimix.estimator.search import ModelSearch
 from multimix.pipeline.steps import Job, dump, load
-from multimix.selection.select import Selector
 
 
 def _respelled(dataset: Dataset, cells: Any, depth: int = 0) -> Any:
@@ -13,10 +13,10 @@ def _respelled(dataset: Dataset, cells: Any, depth: int = 0) -> Any:
     return [_respelled(dataset, item, depth + 1) for item in cells]
 
 
-def selector_for(dataset: Dataset, settings: dict[str, Any]) -> Selector:
+def selector_for(dataset: Dataset, settings: dict[str, Any]) -> ModelSearch:
     effort = {key: settings[key] for key in ("n_init", "max_iter", "tol")}
     options = dataset.fit_keywords | dataset.options | effort | {"random_state": settings["seed"]}
-    return Selector(
+    return ModelSearch(
         dataset.X, _respelled(dataset, settings["cells"]), settings["criterion"], **options
     )
 

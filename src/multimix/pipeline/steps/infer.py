@@ -8,8 +8,13 @@ import pandas as pd
 from multimix import inference
 from multimix.base.errors import DataError
 from multimix.files.writing import write_csv
-from multimix.model.uncertainty.summary import summarize
+from multimix.inference.summary import summarize
 from multimix.pipeline.steps import Job, dump, load
+
+
+def _with_draws(model: Any, draws: np.ndarray) -> pd.DataFrame:
+    model.summary()  # the bootstrap leaves out what the information matrix cannot identify
+    return summarize(model.mixture_, model.errors_, draws=draws)
 
 
 def run(job: Job) -> None:
@@ -19,9 +24,9 @@ def run(job: Job) -> None:
     def gathered(key: str) -> list[Any]:
         return [share[key] for share in shares if key in share]
 
-    parameters = summarize(model, with_errors=model.errors_ is not None)
+    parameters = summarize(model.mixture_, model.errors_)
     if draws := gathered("bootstrap"):
-        resampled = summarize(model, draws=np.vstack(draws))[["se", "lower", "upper"]]
+        resampled = _with_draws(model, np.vstack(draws))[["se", "lower", "upper"]]
         parameters = parameters.join(resampled.add_prefix("bootstrap_"))
     results = {
         "parameters": parameters,

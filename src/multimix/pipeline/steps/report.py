@@ -1,6 +1,6 @@
 import pandas as pd
 
-from multimix.discretize.transformer import MixtureDiscretizer
+from multimix.estimator.discretizer import MixtureDiscretizer
 from multimix.pipeline.steps import Job, load
 from multimix.report.findings import Findings
 from multimix.report.page import write_report

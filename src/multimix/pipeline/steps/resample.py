@@ -1,7 +1,7 @@
 from typing import Any
 
+from multimix.inference.bootstrap import bootstrap_estimates
 from multimix.inference.clusters import likelihood_ratio_test, stability
-from multimix.model.uncertainty.bootstrap import bootstrap_estimates
 from multimix.pipeline.steps import Job, dump, load
 
 

@@ -1,9 +1,10 @@
 from multimix.files.writing import write_csv, write_json
-from multimix.model.uncertainty.summary import errors_within, standard_errors
+from multimix.inference.information import within_budget
+from multimix.inference.models import training_rows
 from multimix.pipeline.steps import Job, dump, load
 from multimix.pipeline.steps.explore import selector_for
 
-_CHEAP_SECONDS = 20.0
+_ERROR_BUDGET = 2e11  # rows × parameters²
 
 
 def run(job: Job) -> None:
@@ -11,9 +12,8 @@ def run(job: Job) -> None:
     explored = {count: trials for share in shares for count, trials in share.items()}
     selection = selector_for(dataset, job.settings).conclude(explored)
     model, table = selection.best_, selection.table_
-    model.missing_codes_ = dataset.missing_codes
-    if errors_within(model, _CHEAP_SECONDS):
-        standard_errors(model)  # once, for every later step
+    if within_budget(model.mixture_, training_rows(model), _ERROR_BUDGET):
+        model.summary()  # computes the standard errors once, for every later step
     dump(selection, job.outputs[0])
     write_csv(table, job.outputs[1])
     choice = {

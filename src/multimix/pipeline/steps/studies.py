@@ -6,7 +6,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from multimix.data.dataset import spelled_as_in
-from multimix.model.estimator import Multimix
+from multimix.estimator.mixture import Multimix
 from multimix.pipeline.steps import Job, load
 
 

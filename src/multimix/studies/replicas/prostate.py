@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from multimix.data.source import Source
 from multimix.datasets.prostate import load_prostate
-from multimix.model.estimator import Multimix
+from multimix.estimator.mixture import Multimix
 from multimix.studies.replicas.comparison import Comparison, near
 
 _TOLERANCE = 0.005
@@ -31,9 +32,9 @@ def reproduce(seed: int) -> Iterator[Comparison]:
             "prostate", f"log-likelihood: {name}", likelihood, model.log_likelihood_, _TOLERANCE
         )
         if cells == [["sbp", "dbp"]]:
-            clusters = model.mixture_.posterior(model.encode(X)).argmax(
-                axis=1
-            )  # no pseudo-observation
+            # The published table comes from EM's responsibilities, with no pseudo-observation.
+            table = model.mixture_.encode(Source(X))
+            clusters = model.mixture_.responsibilities(table).argmax(axis=1)
             counts = pd.crosstab(clusters, complete.stage.to_numpy())
             for (cluster, stage), count in _CROSS_TABLE.items():
                 quantity = f"stage {stage} patients in cluster {cluster}: {name}"

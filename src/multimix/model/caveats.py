@@ -9,29 +9,28 @@ from multimix.data.columns import Column, Numeric
 from multimix.data.table import Table
 from multimix.em import fitting
 from multimix.em.engine import Engine
-from multimix.em.fitting import Fit
-from multimix.model.mixture import Mixture
+from multimix.model.mixture import FittedMixture
 
 _GROSS = 25.0  # robust standard deviations
 
 
 def require_fittable(engine: Engine, table: Table) -> None:
     """Refuse at once what no start could fit."""
-    n_clusters, n_rows = engine.n_clusters, round(table.total_weight / table.row_weight)
-    if n_clusters > table.n_rows:
+    n_components, n_rows = engine.n_components, round(table.total_weight / table.row_weight)
+    if n_components > table.n_rows:
         raise FitError(
-            f"n_components={n_clusters} is more than the number of distinct rows "
+            f"n_components={n_components} is more than the number of distinct rows "
             f"(n_samples={table.n_rows})."
         )
-    for cell in fitting.cells_of(engine):
+    for cell in engine.cells:
         cell.check(table, training=True)
-        needed = n_clusters * cell.rows_needed if n_clusters > 1 else 0
+        needed = n_components * cell.rows_needed if n_components > 1 else 0
         if len(cell.numeric) > 1:
             needed = max(needed, len(cell.numeric) + 1)
         if n_rows < needed:
             raise FitError(
                 f"The cell {quoted(c.name for c in cell.columns)} needs {needed} rows for "
-                f"{n_clusters} cluster(s), and the table has {n_rows}. Use smaller cells, "
+                f"{n_components} cluster(s), and the table has {n_rows}. Use smaller cells, "
                 "a shared covariance or fewer clusters."
             )
 
@@ -41,8 +40,8 @@ def gross_outliers(engine: Engine, table: Table) -> dict[Numeric, float]:
     highest, lowest = np.fmax.reduce(table.values, axis=1), np.fmin.reduce(table.values, axis=1)
     farthest = [max(ends, key=abs) for ends in zip(highest.tolist(), lowest.tolist(), strict=True)]
     found = {}
-    for cell in fitting.cells_of(engine):
-        for column in cell.numeric if cell.standardized else ():
+    for cell in engine.cells:
+        for column in (column for column in cell.numeric if column.kind == "measured"):
             z = farthest[column.position]
             if abs(z) > _GROSS and np.count_nonzero(np.abs(table[column]) > abs(z) / 5) <= 3:
                 found[column] = float(column.decode(np.array(z)))
@@ -57,15 +56,15 @@ def outlier_advice(engine: Engine, table: Table) -> list[str]:
     ]
 
 
-def require_usable(fit: Fit, table: Table) -> None:
-    engine = fit.mixture.engine
+def require_usable(mixture: FittedMixture, table: Table) -> None:
+    engine, fit = mixture.engine, mixture.record
     if fit.health == fitting.FAILED:
         cause = "The likelihood was not finite from any start."
     elif fit.health == fitting.TOO_SMALL:
-        cell = max(fit.mixture.cells, key=lambda cell: cell.rows_needed)
+        cell = max(mixture.cells, key=lambda cell: cell.rows_needed)
         cause = (
-            f"With {engine.n_clusters} clusters, every start left one with fewer than the "
-            f"{fitting.rows_needed(engine)} row(s) that the cell "
+            f"With {engine.n_components} clusters, every start left one with fewer than the "
+            f"{engine.rows_needed} row(s) that the cell "
             f"{quoted(c.name for c in cell.columns)} needs."
         )
     else:
@@ -73,16 +72,16 @@ def require_usable(fit: Fit, table: Table) -> None:
     raise FitError(f"{cause} {' '.join(outlier_advice(engine, table)) or 'Try fewer clusters.'}")
 
 
-def identified(mixture: Mixture) -> bool:
+def identified(mixture: FittedMixture) -> bool:
     """False for a latent class model with more parameters than its table has free entries."""
     if any(cell.numeric for cell in mixture.cells):
         return True
     entries = math.prod(cell.n_combinations for cell in mixture.cells)
-    return sum(cell.n_parameters for cell in mixture.cells) + mixture.n_clusters <= entries
+    return sum(cell.n_parameters for cell in mixture.cells) + mixture.n_components <= entries
 
 
-def caveats(fit: Fit, table: Table, tol: float) -> list[str]:
-    mixture, found = fit.mixture, outlier_advice(fit.mixture.engine, table)
+def caveats(mixture: FittedMixture, table: Table, tol: float) -> list[str]:
+    fit, found = mixture.record, outlier_advice(mixture.engine, table)
     if fit.health == fitting.ON_FLOOR:
         names = dict.fromkeys(column.name for _, column in mixture.floored())
         found.append(
@@ -91,7 +90,7 @@ def caveats(fit: Fit, table: Table, tol: float) -> list[str]:
         )
     if not fit.converged and tol > 0:
         found.append(f"EM did not converge in max_iter={fit.n_iter} passes. Raise max_iter.")
-    rows = mixture.by_cluster()
+    rows = mixture.parameter_rows()
     if any((np.abs(rows[:k] - rows[k]).max(axis=1) < 1e-4).any() for k in range(1, len(rows))):
         found.append(f"Two of the {len(rows)} clusters are the same: the data support fewer.")
     if not identified(mixture):

@@ -20,9 +20,9 @@ from multimix.data.source import Source
 from multimix.discretize import rules
 from multimix.discretize.bins import Bins, Coder
 from multimix.discretize.information import joint_cuts
-from multimix.model.estimator import Multimix
+from multimix.estimator.mixture import Multimix
+from multimix.estimator.search import select_model
 from multimix.model.profiles import column_separation
-from multimix.selection.select import select_model
 
 METHODS = ("information", "marginal", "univariate", "quantile", "kmeans")
 _PLAIN_BINS = 4  # per column, for quantile and k-means bins when no total is given
@@ -100,7 +100,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if self.method in ("quantile", "kmeans"):
             rule = rules.quantile_cuts if self.method == "quantile" else rules.kmeans_cuts
             pairs = zip(ordered.items(), self._even_counts(len(ordered)), strict=True)
-            bins = {column: Bins.ordered(rule(own, count)) for (column, own), count in pairs}
+            bins = {column: Bins.ordered(rule(values, count)) for (column, values), count in pairs}
         elif self.method == "univariate":
             bins = self._univariate(ordered, seed)
         else:
@@ -108,7 +108,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             bins = self._from_mixture(model, source, covariates, ordered, seed)
         self._adopt(model, schema, {column.name: bins[column] for column in ordered})
         for reason in dict.fromkeys(self.fallback_.values()):
-            names = [name for name, own in self.fallback_.items() if own == reason]
+            names = [name for name, why in self.fallback_.items() if why == reason]
             warn(f"Quantile bins were used for {quoted(names)}: {reason}.")
         return self
 
@@ -129,10 +129,10 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _univariate(self, ordered: dict[Numeric, np.ndarray], seed: int) -> dict[Numeric, Bins]:
         bins = {}
-        for (column, own), count in zip(
+        for (column, values), count in zip(
             ordered.items(), self._even_counts(len(ordered)), strict=True
         ):
-            sample = own[:: max(1, len(own) // _UNIVARIATE_ROWS), None]
+            sample = values[:: max(1, len(values) // _UNIVARIATE_ROWS), None]
             options: dict[str, Any] = {
                 "transforms": {0: column.transform},
                 "n_init": 4,
@@ -148,7 +148,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                     alone = None
             if alone is None or alone.n_clusters == 1:
                 bins[column] = Bins.ordered(
-                    rules.quantile_cuts(own, count), "on its own it is one population"
+                    rules.quantile_cuts(values, count), "on its binned it is one population"
                 )
             else:
                 ((modelled, marginal),) = alone.marginals.items()
@@ -166,36 +166,38 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ) -> dict[Numeric, Bins]:
         mixture, bins = model.mixture_, {}
         n, entropy = (
-            mixture.sizes.sum() / model.row_weight_,
+            mixture.sizes.sum() / mixture.survey.row_weight,
             -mixture.weights @ np.log(mixture.weights),
         )
         # Less information than BIC would pay a mean per cluster for is no separation.
         least = (mixture.n_clusters - 1) * math.log(n) / (2 * n) * (self.method == "information")
-        silent = [c for c in ordered if column_separation(mixture, c) * entropy <= least]
+        uninformative = [c for c in ordered if column_separation(mixture, c) * entropy <= least]
         reason = (
             "it separates no clusters" if mixture.n_clusters > 1 else "the mixture has one cluster"
         )
-        for (column, own), count in zip(
+        for (column, values), count in zip(
             ordered.items(), self._even_counts(len(ordered)), strict=True
         ):
-            if column in silent:
-                bins[column] = Bins.ordered(rules.quantile_cuts(own, count), reason)
+            if column in uninformative:
+                bins[column] = Bins.ordered(rules.quantile_cuts(values, count), reason)
             elif self.method == "marginal":
                 bins[column] = rules.marginal_bins(mixture.marginals[column], column)
-        if telling := {column: own for column, own in ordered.items() if column not in bins}:
+        if separating := {
+            column: values for column, values in ordered.items() if column not in bins
+        }:
             left = self.total_bins and self.total_bins - sum(
-                len(own.codes) for own in bins.values()
+                len(binned.codes) for binned in bins.values()
             )
             cuts = joint_cuts(
-                model.assigner_, model.encode(source, None, covariates), telling, left, seed
+                mixture, mixture.encode(source, None, covariates), separating, left, seed
             )
-            bins |= {column: Bins.ordered(own) for column, own in cuts.items()}
+            bins |= {column: Bins.ordered(at) for column, at in cuts.items()}
         return bins
 
     def _adopt(self, model: Multimix | None, schema: Schema, bins: dict[Hashable, Bins]) -> None:
         self.model_, self.schema_, self.bins_ = model, schema, bins
-        self.cut_points_ = {name: np.array(own.cuts) for name, own in bins.items()}
-        self.fallback_ = {name: own.fallback for name, own in bins.items() if own.fallback}
+        self.cut_points_ = {name: np.array(binned.cuts) for name, binned in bins.items()}
+        self.fallback_ = {name: binned.fallback for name, binned in bins.items() if binned.fallback}
         self.n_features_in_, self.coder_ = len(schema.names), Coder(list(bins.values()))
         self.__dict__.pop("feature_names_in_", None)
         if schema.feature_names is not None:
@@ -204,7 +206,9 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     @property
     def ranges_(self) -> pd.DataFrame:
         rows = [
-            (name, *interval) for name, own in self.bins_.items() for interval in own.intervals()
+            (name, *interval)
+            for name, binned in self.bins_.items()
+            for interval in binned.intervals()
         ]
         return pd.DataFrame(rows, columns=["column", "code", "lower", "upper"])
 
@@ -222,19 +226,19 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise DataError(f"Column {str(name)!r} holds an infinite value.")
         return source.with_columns(positions, codes)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: Any, *, missing_codes: Sequence[Any] | None = None) -> None:
         """Write the mixture's `model.json`, with these cut points in it."""
         if self.model_ is None:
             raise DataError(
                 f"Cut points are saved with a mixture, and method={self.method!r} had none."
             )
-        columns = [{"column": name} | asdict(own) for name, own in self.bins_.items()]
-        self.model_.bins_ = {
+        columns = [{"column": name} | asdict(binned) for name, binned in self.bins_.items()]
+        bins = {
             "method": self.method,
             "total_bins": self.total_bins,
             "columns": columns,
         }
-        self.model_.save(path)
+        self.model_.save(path, bins=bins, missing_codes=missing_codes)
 
     @classmethod
     def load(cls, path: Any) -> Self:
@@ -243,8 +247,8 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise DataError(f"{str(path)!r} was saved without cut points.")
         loaded = cls(model.bins_["method"], total_bins=model.bins_["total_bins"], model=model)
         bins = {
-            own["column"]: Bins(own["cuts"], own["codes"], own["fallback"])
-            for own in model.bins_["columns"]
+            stored["column"]: Bins(stored["cuts"], stored["codes"], stored["fallback"])
+            for stored in model.bins_["columns"]
         }
         loaded._adopt(model, model.schema_, bins)
         return loaded

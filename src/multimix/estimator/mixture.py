@@ -1,33 +1,34 @@
 """The scikit-learn estimator."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import NotFittedError
 
-from multimix.base import limits
 from multimix.base.arguments import require_count
 from multimix.base.errors import DataError, warn
 from multimix.base.seeds import as_seed, stream
 from multimix.base.threads import thread_count
-from multimix.data.covariates import Design
+from multimix.data.encoding import decode
 from multimix.data.filling import filled
-from multimix.data.schema import Schema
 from multimix.data.source import Source
 from multimix.data.table import Table
-from multimix.em import fitting, starts
-from multimix.em.engine import Engine
-from multimix.em.fitting import Effort, Fit
-from multimix.model import criteria, storage, verdicts
-from multimix.model.mixture import Mixture
-from multimix.model.structure import build_cells, build_engine
-from multimix.model.training import Training, checked_weights, encode
-from multimix.model.uncertainty.bootstrap import bootstrap_estimates
-from multimix.model.uncertainty.summary import summarize
+from multimix.em.fitting import Effort
+from multimix.estimator.settings import spec_for, table_for
+from multimix.inference import information
+from multimix.inference.bootstrap import bootstrap_estimates
+from multimix.inference.models import effort_of, mixture_of, training_rows
+from multimix.inference.summary import summarize
+from multimix.model import criteria, drawing, storage
+from multimix.model.caveats import caveats
+from multimix.model.fit import fit_spec
+from multimix.model.mixture import FittedMixture
+
+_SAVED_ERROR_BUDGET = 1e10  # rows × parameters², up to which `save` computes standard errors
 
 
 class Multimix(DensityMixin, BaseEstimator):
@@ -50,7 +51,7 @@ class Multimix(DensityMixin, BaseEstimator):
     common : list of columns
         The cells of these columns have one distribution for all clusters.
     families : dict
-        Column to the name of a cell family that is not automatic, such as "poisson".
+        Column to the name of a cell family that is not a default, such as "poisson".
     weight_kind : "frequency" or "sampling"
         Whether `sample_weight` counts repeated rows or corrects for a survey design.
     n_init : int
@@ -75,6 +76,8 @@ class Multimix(DensityMixin, BaseEstimator):
         Columns in which a cluster's spread rests on the floor.
     caveats_ : list of str
         What `fit` warned about.
+    mixture_ : FittedMixture
+        The fitted model itself, which never changes.
     """
 
     def __init__(
@@ -115,27 +118,6 @@ class Multimix(DensityMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def effort(self) -> Effort:
-        """The settings that bear on how hard EM tries, checked."""
-        if not isinstance(self.tol, int | float | np.number) or not self.tol >= 0:
-            raise DataError(f"tol must be a number of at least 0, not {self.tol!r}.")
-        counts = require_count("n_init", self.n_init), require_count("max_iter", self.max_iter)
-        return Effort(*counts, float(self.tol), thread_count(self.n_jobs))
-
-    def prepare(self, X: Any, sample_weight: Any = None, covariates: Any = None) -> Training:
-        """Encode training data under this estimator's settings."""
-        return Training.prepare(
-            X,
-            sample_weight,
-            covariates,
-            categorical=self.categorical,
-            continuous=self.continuous,
-            transforms=self.transforms,
-            families=self.families,
-            weight_kind=self.weight_kind,
-            n_jobs=self.n_jobs,
-        )
-
     def fit(
         self,
         X: Any,
@@ -146,97 +128,57 @@ class Multimix(DensityMixin, BaseEstimator):
         covariates: Any = None,
     ) -> Self:
         """Fit by EM. `initial_labels` makes one run from that partition; `y` is ignored."""
-        training = self.prepare(X, sample_weight, covariates)
-        engine = self.engine_for(training)
-        table = training.compact() if initial_labels is None else training.table
+        settings, source = vars(self), Source(X, self.n_jobs)
+        table = table_for(settings, source, sample_weight, covariates)
+        spec, labels = spec_for(settings, table.schema), None
+        # Rows that may not be merged are kept apart for the standard errors only.
+        unmerged = None if table.survey.allows_merging else table
         if initial_labels is None:
-            fit = self.solve(engine, table)
+            table = table.compact()
         else:
-            labels = _label_codes(initial_labels, training, engine.n_clusters)
-            verdicts.require_fittable(engine, table)
-            fit = fitting.fit_from_labels(engine, table, labels, self.effort())
-            verdicts.require_usable(fit, table)
-        return self.adopt(fit, training, table)
+            labels = _label_codes(initial_labels, source.n_rows, table, spec.n_components)
+        mixture, table = fit_spec(spec, table, effort_of(self), as_seed(self.random_state), labels)
+        return self._take_fit(mixture.canonical(), unmerged or table)
 
-    def engine_for(self, training: Training) -> Engine:
-        n_clusters, schema = require_count("n_components", self.n_components), training.schema
-        limits.within(limits.MAX_COMPONENTS, n_clusters, "clusters")
-        cells = build_cells(
-            schema, n_clusters, self.cells, self.shared_covariance, self.common, self.families
+    def _take_fit(self, mixture: FittedMixture, table: Table) -> Self:
+        self._take(
+            storage.SavedModel(mixture, {}, caveats(mixture, table, self.tol), None, None, [])
         )
-        return build_engine(cells, schema, training.design)
-
-    def solve(self, engine: Engine, table: Table) -> Fit:
-        """The best of this estimator's starts, or an error that says why there is none."""
-        verdicts.require_fittable(engine, table)
-        fitting.group_patterns(engine, table)
-        fit = starts.fit_from_starts(engine, table, as_seed(self.random_state), self.effort())
-        verdicts.require_usable(fit, table)
-        return fit
-
-    def adopt(self, fit: Fit, training: Training, table: Table) -> Self:
-        """Become the fitted estimator for a fit to `table`, which stands for `training`."""
-        self.restore(training.schema, training.design, fit.mixture.canonical(), table.row_weight)
-        self.log_likelihood_ = fit.log_likelihood + training.log_jacobian
-        self.n_iter_, self.converged_ = fit.n_iter, fit.converged
-        self.n_starts_, self.n_starts_at_best_ = fit.n_starts, fit.n_starts_at_best
-        self.caveats_ = verdicts.caveats(fit, table, self.tol)
-        # Sampling weights cannot be merged: the sandwich needs each row's own.
-        self.training_: Table | None = training.table if self.weight_kind == "sampling" else table
+        self.training_: Table | None = table
         for caveat in self.caveats_:
             warn(caveat)
         return self
 
-    def restore(
-        self, schema: Schema, design: Design | None, mixture: Mixture, row_weight: float
-    ) -> None:
-        """Set everything that follows from the parameters alone."""
-        self.__dict__.pop("feature_names_in_", None)
-        self.schema_, self.design_, self.mixture_, self.row_weight_ = (
-            schema,
-            design,
-            mixture,
-            row_weight,
-        )
+    def _take(self, saved: storage.SavedModel) -> None:
+        mixture, record = saved.mixture, saved.mixture.record
+        self.mixture_, self.schema_, self.training_ = mixture, mixture.schema, None
         self.weights_, self.n_parameters_ = mixture.weights, mixture.n_parameters
-        self.cells_ = [[column.name for column in cell.columns] for cell in mixture.cells]
-        self.n_features_in_ = len(schema.names)
-        self.assigner_ = mixture.smoothed(row_weight)
-        self.bins_: dict[str, Any] | None = None  # a discretizer's cut points, saved with it
-        self.missing_codes_: list[Any] = []  # of the training file, for `multimix predict`
-        self.errors_: tuple[np.ndarray, list[str]] | None = None  # standard errors, once known
-        if schema.feature_names is not None:
-            self.feature_names_in_ = schema.feature_names
+        self.cells_ = [cell.names for cell in mixture.spec.cells]
+        self.log_likelihood_, self.n_iter_, self.converged_ = record[:3]
+        self.n_starts_, self.n_starts_at_best_ = record.n_starts, record.n_starts_at_best
+        self.caveats_, self.errors_ = saved.caveats, saved.errors
+        self.bins_, self.missing_codes_ = saved.bins, saved.missing_codes
+        self.n_features_in_ = len(mixture.schema.names)
+        self.__dict__.pop("feature_names_in_", None)
+        if mixture.schema.feature_names is not None:
+            self.feature_names_in_ = mixture.schema.feature_names
 
     @property
     def floored_columns_(self) -> list[Hashable]:
         return list(dict.fromkeys(column.name for _, column in self.mixture_.floored()))
 
-    def encode(self, X: Any, sample_weight: Any = None, covariates: Any = None) -> Table:
-        """New rows as the kernels read them, under the schema frozen at fit time."""
-        self._require_fitted()
-        source = X if isinstance(X, Source) else Source(X, self.n_jobs)
-        weights = checked_weights(sample_weight, source.n_rows, self.weight_kind)
-        table = encode(self.schema_, self.design_, source, weights, covariates)
-        for cell in self.mixture_.cells if self.families else ():
-            cell.check(table, training=False)
-        return table
-
-    def training_table(self) -> Table:
-        self._require_fitted()
-        if self.training_ is None:
-            raise DataError("A saved model holds no rows. Call use_data(X) with its training data.")
-        return self.training_
+    def _encode(self, X: Any, sample_weight: Any, covariates: Any) -> Table:
+        return mixture_of(self).encode(Source(X, self.n_jobs), sample_weight, covariates)
 
     def use_data(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> Self:
         """Give a loaded model its training data back, for bootstraps and diagnostics."""
-        table = self.encode(X, sample_weight, covariates)
-        self.training_ = table.take(np.flatnonzero(table.weights))
+        table = self._encode(X, sample_weight, covariates)
+        if not table.weights[: table.n_rows].all():
+            table = table.take(np.flatnonzero(table.weights))
+        if table.survey.allows_merging:
+            table = self.mixture_.engine.arranged(table.compact())
+        self.training_ = table
         return self
-
-    def _require_fitted(self) -> None:
-        if "mixture_" not in vars(self):
-            raise NotFittedError("This Multimix instance is not fitted yet: call fit first.")
 
     def _threads(self, table: Table) -> int:
         return thread_count(self.n_jobs) if table.n_rows > 1000 else 1
@@ -245,9 +187,8 @@ class Multimix(DensityMixin, BaseEstimator):
         self, X: Any, *, sample_weight: Any = None, covariates: Any = None
     ) -> np.ndarray:
         """Each row's cluster probabilities. Weights do not change them."""
-        table = self.encode(X, None, covariates)
-        mixture = self.assigner_
-        return mixture.engine.weighted_posterior(table, mixture.params, self._threads(table))
+        table = self._encode(X, None, covariates)
+        return self.mixture_.probabilities(table, self._threads(table))
 
     def predict(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> np.ndarray:
         """Each row's most probable cluster, from 0. Cluster 0 is the largest."""
@@ -262,23 +203,23 @@ class Multimix(DensityMixin, BaseEstimator):
 
     def _row_log_likelihoods(self, table: Table) -> np.ndarray:
         standard = self.mixture_.row_log_likelihoods(table, self._threads(table))
-        return standard + self.schema_.row_log_jacobians(table)
+        return standard + table.row_log_jacobians()
 
     def score_samples(
         self, X: Any, *, sample_weight: Any = None, covariates: Any = None
     ) -> np.ndarray:
         """The log-density of each row's observed values, in the user's units."""
-        return self._row_log_likelihoods(self.encode(X, None, covariates))
+        return self._row_log_likelihoods(self._encode(X, None, covariates))
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, covariates: Any = None
     ) -> float:
         """The mean log-likelihood per row."""
-        table = self.encode(X, sample_weight, covariates)
+        table = self._encode(X, sample_weight, covariates)
         return table.weighted_sum(self._row_log_likelihoods(table)) / table.total_weight
 
     def _criterion(self, name: str, X: Any, sample_weight: Any, covariates: Any) -> float:
-        table = self.encode(X, sample_weight, covariates)
+        table = self._encode(X, sample_weight, covariates)
         likelihood = table.weighted_sum(self._row_log_likelihoods(table))
         entropy = criteria.entropy(self.mixture_, table) if name == "icl" else 0.0
         return criteria.value(name, likelihood, self.n_parameters_, table.total_weight, entropy)
@@ -307,24 +248,25 @@ class Multimix(DensityMixin, BaseEstimator):
         self, X: Any, *, sample_weight: Any = None, covariates: Any = None
     ) -> float:
         """From 0 to 1; higher means surer assignments."""
-        table = self.encode(X, sample_weight, covariates)
+        table = self._encode(X, sample_weight, covariates)
         entropy = criteria.entropy(self.mixture_, table)
         return criteria.relative_entropy(entropy, table.total_weight, self.mixture_.n_clusters)
 
     def impute(self, X: Any, *, covariates: Any = None) -> Any:
         """A copy of `X` with conditional means and modes in place of missing values."""
         source = Source(X, self.n_jobs)
-        table = self.encode(source, None, covariates)
-        return filled(source, self.schema_, table, self.assigner_.expected(table))
+        table = mixture_of(self).encode(source, None, covariates)
+        return filled(source, table, drawing.best_guesses(self.mixture_, table))
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Any, np.ndarray]:
         """Rows drawn from the model, and their clusters, as `GaussianMixture.sample` gives."""
-        self._require_fitted()
-        schema, n_rows = self.schema_, require_count("n_samples", n_samples)
-        table = Table.blank(n_rows, len(schema.numeric), len(schema.categorical))
+        schema = mixture_of(self).schema
+        table = Table.blank(schema, require_count("n_samples", n_samples))
         seed = as_seed(self.random_state if random_state is None else random_state)
-        clusters = self.mixture_.draw_into(table, stream(seed, "sample"), by_covariates=False)
-        frame = schema.decode(table)
+        clusters = drawing.draw_into(
+            self.mixture_, table, stream(seed, "sample"), by_covariates=False
+        )
+        frame = decode(table)
         return frame if schema.by_name else frame.to_numpy(), clusters
 
     def summary(
@@ -342,7 +284,7 @@ class Multimix(DensityMixin, BaseEstimator):
         or "bootstrap", whose replicates start from the estimate and from `n_init` fresh starts.
         `note` says why a parameter has no interval.
         """
-        self._require_fitted()
+        mixture = mixture_of(self)
         seed = as_seed(self.random_state if random_state is None else random_state)
         if method not in ("information", "bootstrap"):
             raise DataError(f"method must be 'information' or 'bootstrap', not {method!r}.")
@@ -351,26 +293,61 @@ class Multimix(DensityMixin, BaseEstimator):
             draws = bootstrap_estimates(
                 self, range(require_count("n_replicates", n_replicates, 2)), seed, n_init
             )
-        return summarize(self, level, draws)
+        return summarize(mixture, self._standard_errors(), level, draws)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model as versioned JSON. It holds no rows of the data."""
-        self._require_fitted()
-        storage.save(self, path)
+    def _standard_errors(self) -> tuple[np.ndarray, list[str]]:
+        if self.errors_ is None:
+            threads = thread_count(self.n_jobs)
+            self.errors_ = information.standard_errors(self.mixture_, training_rows(self), threads)
+        return self.errors_
+
+    def save(
+        self,
+        path: str | PathLike[str],
+        *,
+        bins: dict[str, Any] | None = None,
+        missing_codes: Sequence[Any] | None = None,
+    ) -> None:
+        """Write the model as versioned JSON. It holds no rows of the data.
+
+        `MixtureDiscretizer.save` passes its `bins`. `multimix predict` reads `missing_codes` as
+        missing values.
+        """
+        mixture, settings, errors = mixture_of(self), self.get_params(), self.errors_
+        if self.training_ and information.within_budget(
+            mixture, self.training_, _SAVED_ERROR_BUDGET
+        ):
+            errors = self._standard_errors()
+        if not isinstance(settings["random_state"], Integral):
+            settings["random_state"] = None
+        del settings["n_jobs"]
+        codes = self.missing_codes_ if missing_codes is None else list(missing_codes)
+        saved = storage.SavedModel(
+            mixture, settings, self.caveats_, errors, bins or self.bins_, codes
+        )
+        storage.save(saved, path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        return storage.load(cls(), path)
+        saved = storage.load(path)
+        try:
+            model = cls(**saved.settings)
+        except TypeError as error:
+            raise DataError(f"The model file {str(path)!r} is damaged: {error}") from None
+        model._take(saved)
+        return model
 
 
-def _label_codes(initial_labels: Any, training: Training, n_clusters: int) -> np.ndarray:
+def _label_codes(initial_labels: Any, n_rows: int, table: Table, n_components: int) -> np.ndarray:
+    """A code for each input row. Rows that `table` lacks take no part."""
     labels = np.asarray(initial_labels)
-    n_rows = training.table.n_rows if isinstance(training.kept, slice) else len(training.kept)
     if labels.shape != (n_rows,):
         raise DataError(f"initial_labels has shape {labels.shape}, but X has {n_rows} rows.")
-    codes, distinct = pd.factorize(labels[training.kept], sort=True)
-    if len(distinct) != n_clusters:
+    codes = np.zeros(n_rows, dtype=int)
+    codes[table.rows], distinct = pd.factorize(labels[table.rows], sort=True)
+    if len(distinct) != n_components:
         raise DataError(
-            f"initial_labels has {len(distinct)} distinct values, but n_components is {n_clusters}."
+            f"initial_labels has {len(distinct)} distinct values, but n_components is "
+            f"{n_components}."
         )
     return codes

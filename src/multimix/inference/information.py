@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from multimix.base import limits
 from multimix.data.table import Table
 from multimix.em.fitting import Effort, refit
-from multimix.model import verdicts
-from multimix.model.mixture import Mixture
-from multimix.model.uncertainty.quantities import BOUNDARY, Quantities
+from multimix.inference.quantities import BOUNDARY, Quantities
+from multimix.model import caveats
+from multimix.model.mixture import FittedMixture
 
 NOT_IDENTIFIED = "not identified"
 MOST_PARAMETERS = 5_000
@@ -17,25 +18,22 @@ _FLAT = 3e-6  # an eigenvalue of the information, scaled to a unit diagonal
 _VAGUE = 30.0  # a standard error of this many natural scales says nothing
 
 
-def estimated_seconds(mixture: Mixture, table: Table) -> float:
+def within_budget(mixture: FittedMixture, table: Table, budget: float) -> bool:
+    """Whether rows × parameters² is at most `budget`. The cost of errors grows with that."""
     count = mixture.n_parameters
-    if count > MOST_PARAMETERS:
-        return np.inf
-    return (
-        count * (mixture.engine.pass_seconds(table) + 3e-5 * len(mixture.cells)) + 2e-10 * count**3
-    )
+    return count <= MOST_PARAMETERS and max(table.n_rows, count) * count**2 <= budget
 
 
 def _steps(quantities: Quantities) -> tuple[np.ndarray, np.ndarray]:
     """Each free parameter's natural scale, and its direction times that scale."""
     mixture, directions = quantities.mixture, quantities.directions.toarray()
     pairs = zip(mixture.engine.parts, mixture.arrays, strict=True)
-    by_slot = mixture.engine.pack([part.natural_scales(own) for part, own in pairs])
+    by_slot = mixture.engine.pack([part.natural_scales(arrays) for part, arrays in pairs])
     scales = by_slot[(directions > 0).argmax(axis=1)]
     return scales, directions * scales[:, None]
 
 
-def _row_scores(mixture: Mixture, table: Table, steps: np.ndarray) -> Iterator[np.ndarray]:
+def _row_scores(mixture: FittedMixture, table: Table, steps: np.ndarray) -> Iterator[np.ndarray]:
     """(free parameters, rows) of weighted scores, a slab of rows at a time."""
     for _, slab in mixture.slabs(table):
         center = mixture.row_log_likelihoods(slab)
@@ -46,16 +44,18 @@ def _row_scores(mixture: Mixture, table: Table, steps: np.ndarray) -> Iterator[n
 
 
 def standard_errors(
-    quantities: Quantities, table: Table, sandwich: bool, threads: int
+    mixture: FittedMixture, table: Table, threads: int
 ) -> tuple[np.ndarray, list[str]]:
     """For each reported row: its standard error, or NaN and the reason."""
-    mixture, engine, n_rows = quantities.mixture, quantities.mixture.engine, len(quantities.rows)
-    if not verdicts.identified(mixture):
+    limits.within(MOST_PARAMETERS, mixture.n_parameters, "parameters for standard errors")
+    quantities, engine = Quantities(mixture), mixture.engine
+    n_rows = len(quantities.rows)
+    if not caveats.identified(mixture):
         return np.full(n_rows, np.nan), [NOT_IDENTIFIED] * n_rows
     scales, steps = _steps(quantities)
-    # A ridge looks flat only from its very top.
+    # Converge tightly: a flat direction shows as a zero eigenvalue only at the exact maximum.
     top = refit(engine, table, mixture.params, Effort(max_iter=100, tol=1e-13, threads=threads))
-    params = top.mixture.params
+    params = top.params
     center = engine.gradient(table, params, threads)
     moved = np.array([engine.gradient(table, params + _STEP * step, threads) for step in steps])
     information = -(moved.reshape(steps.shape) - center) @ steps.T / _STEP
@@ -67,15 +67,15 @@ def standard_errors(
     flat = eigenvalues < _FLAT
     root = vectors[:, ~flat] / np.sqrt(eigenvalues[~flat]) / spread[:, None]
     covariance = root @ root.T
-    if sandwich:
+    if mixture.survey.weight_kind == "sampling":
         meat = sum(scores @ scores.T for scores in _row_scores(mixture, table, steps))
         covariance = covariance @ meat @ covariance
 
     jacobian = quantities.jacobian(table) * scales
     errors = np.sqrt(np.maximum(((jacobian @ covariance) * jacobian).sum(axis=1), 0))
     reach = np.linalg.norm(jacobian, axis=1)
-    adrift = np.linalg.norm(jacobian @ vectors[:, flat], axis=1) > 1e-3 * reach
-    is_share = np.array([row.name in ("probability", "weight") for row in quantities.rows])
-    adrift |= (errors > _VAGUE * reach) | (is_share & (errors > 1))
-    notes = np.where(reach == 0, BOUNDARY, np.where(adrift, NOT_IDENTIFIED, ""))
+    unidentified = np.linalg.norm(jacobian @ vectors[:, flat], axis=1) > 1e-3 * reach
+    is_share = np.array([row.constraint.is_share for row in quantities.rows])
+    unidentified |= (errors > _VAGUE * reach) | (is_share & (errors > 1))
+    notes = np.where(reach == 0, BOUNDARY, np.where(unidentified, NOT_IDENTIFIED, ""))
     return np.where(notes == "", errors, np.nan), notes.tolist()

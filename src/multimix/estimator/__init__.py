@@ -1,0 +1,1 @@
+"""The scikit-learn face: `Multimix`, `select_model` and `MixtureDiscretizer`."""

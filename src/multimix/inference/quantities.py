@@ -1,0 +1,117 @@
+"""The numbers that a summary reports, as functions of the flat parameters."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from multimix.cells.base import Constraint, Parameter
+from multimix.data.table import Table
+from multimix.model.mixture import FittedMixture
+
+BOUNDARY = "on the boundary"
+_NO_ROWS = 0.01  # an expected count below this is taken as zero
+
+
+class Quantities:
+    """`rows` are reported. They are `parameters`, but for the membership model with covariates,
+    whose whitened coefficients give way to mean weights and coefficients in the user's units.
+    """
+
+    def __init__(self, mixture: FittedMixture) -> None:
+        self.mixture, self.covariates = mixture, mixture.schema.covariates
+        self.parameters: list[Parameter] = []
+        on_boundary = []
+        sizes = mixture.sizes / mixture.survey.row_weight
+        floors = [[], *(cell.floored(arrays) for cell, arrays in mixture.cell_arrays())]
+        for part, where, floored in zip(
+            mixture.engine.parts, mixture.engine.slots, floors, strict=True
+        ):
+            floored_components = {k for k, _ in floored}
+            for parameter in part.parameters():
+                slots = tuple(where.start + int(slot) for slot in parameter.slots)
+                simplex = (
+                    None if parameter.simplex is None else where.start + int(parameter.simplex)
+                )
+                self.parameters.append(replace(parameter, slots=slots, simplex=simplex))
+                size = sizes.sum() if parameter.component is None else sizes[parameter.component]
+                if parameter.constraint.counts_events:
+                    on_boundary.append(mixture.params[slots[0]] * size < _NO_ROWS)
+                else:
+                    on_boundary.append(
+                        bool(floored) and parameter.component in {None, *floored_components}
+                    )
+        self._on_boundary = np.array(on_boundary)
+        self._n_replaced = 0 if self.covariates is None else mixture.membership.n_parameters
+        kept = self.parameters[self._n_replaced :]
+        self.rows = self._membership_rows() + kept
+        self._slots = np.array([parameter.slots[0] for parameter in kept])
+        self._scales = np.array([parameter.scale for parameter in kept])
+        self._offsets = np.array([parameter.offset for parameter in kept])
+
+    def _membership_rows(self) -> list[Parameter]:
+        if self.covariates is None:
+            return []
+        components, terms = (
+            range(self.mixture.n_components),
+            ["intercept", *self.covariates.term_names],
+        )
+        weights = [Parameter("weight", Constraint.WEIGHT, k, "", "", ()) for k in components]
+        return weights + [
+            Parameter("coefficient", Constraint.REAL, k, t, "", ())
+            for k in components[1:]
+            for t in terms
+        ]
+
+    def _membership_values(self, params: np.ndarray, table: Table | None) -> np.ndarray:
+        if self.covariates is None:
+            return np.empty(0)
+        membership, weights = self.mixture.membership, self.mixture.component_weights
+        arrays = membership.unpack(params)
+        if table is not None:
+            weights = (
+                membership.probabilities(arrays, table)
+                @ table.weights[: table.n_rows]
+                / table.total_weight
+            )
+        contrasts = arrays["coefficient"][1:] - arrays["coefficient"][0]
+        slopes = contrasts[:, 1:] @ self.covariates.whitening.T
+        intercepts = contrasts[:, :1] - slopes @ self.covariates.center[:, None]
+        return np.concatenate([weights, np.hstack([intercepts, slopes]).ravel()])
+
+    def values(self, params: np.ndarray, table: Table | None) -> np.ndarray:
+        linear = self._offsets + self._scales * params[self._slots]
+        return np.concatenate([self._membership_values(params, table), linear])
+
+    @cached_property
+    def directions(self) -> sparse.csr_array:
+        """(free parameters, slots). The largest probability of each simplex takes up the slack."""
+        params, largest = self.mixture.params, dict[int, Parameter]()
+        for parameter in self.parameters:
+            if parameter.simplex is not None:
+                rival = largest.get(parameter.simplex, parameter)
+                largest[parameter.simplex] = max(rival, parameter, key=lambda p: params[p.slots[0]])
+        entries: list[tuple[int, int, float]] = []
+        n_free = 0
+        for parameter, fixed in zip(self.parameters, self._on_boundary, strict=True):
+            slack = None if parameter.simplex is None else largest[parameter.simplex]
+            if not fixed and slack is not parameter:
+                entries += [(n_free, slot, 1.0) for slot in parameter.slots]
+                entries += [(n_free, slot, -1.0) for slot in (slack.slots if slack else ())]
+                n_free += 1
+        free, slots, signs = np.array(entries).reshape(-1, 3).T
+        return sparse.csr_array(
+            (signs, (free.astype(int), slots.astype(int))), (n_free, len(params))
+        )
+
+    def jacobian(self, table: Table) -> np.ndarray:
+        """(rows, free parameters)."""
+        directions, params = self.directions, self.mixture.params
+        linear = directions[:, self._slots].toarray().T * self._scales[:, None]
+        curved = np.zeros((len(self.rows) - len(linear), directions.shape[0]))
+        for free in range(self._n_replaced):
+            step = 1e-5 * directions[[free]].toarray()[0]
+            up, down = (self._membership_values(params + s, table) for s in (step, -step))
+            curved[:, free] = (up - down) / 2e-5
+        return np.vstack([curved, linear])

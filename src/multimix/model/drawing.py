@@ -1,0 +1,62 @@
+"""Values from a fitted mixture: best guesses and random draws for holes, and whole new rows."""
+
+import numpy as np
+
+from multimix.cells.distributions import choose, choose_by_component
+from multimix.data.columns import Column
+from multimix.data.table import Table
+from multimix.model.mixture import FittedMixture
+
+
+def best_guesses(mixture: FittedMixture, table: Table) -> dict[Column, np.ndarray]:
+    """For each column's missing values: the mean in the user's units, or the likeliest level."""
+    mixture = mixture.smoothed
+    pieces: dict[Column, list[np.ndarray]] = {column: [] for column in mixture.columns}
+    for _, slab in mixture.slabs(table):
+        posterior = mixture.responsibilities(slab).T
+        for column, given in mixture.conditionals(slab).items():
+            rows = np.flatnonzero(slab.missing(column))
+            pieces[column].append(given.at(rows).best_guess(posterior[:, rows], column))
+    return {column: np.concatenate(guesses) for column, guesses in pieces.items()}
+
+
+def completed(mixture: FittedMixture, table: Table, rng: np.random.Generator) -> Table:
+    """A copy with each missing value drawn from its distribution given the row."""
+    mixture, whole = mixture.smoothed, table.take(slice(None))
+    for rows, slab in mixture.slabs(whole):
+        components = choose(mixture.responsibilities(slab).T, rng)
+        # Within a cell one column at a time, each given those drawn before it.
+        for turn in range(max(len(cell.columns) for cell in mixture.cells)):
+            given = mixture.conditionals(slab)
+            for column in (c.columns[turn] for c in mixture.cells if turn < len(c.columns)):
+                drawn = given[column].draw(components, rng)
+                whole[column][rows] = slab[column][:] = np.where(
+                    slab.missing(column), drawn, slab[column]
+                )
+    return whole
+
+
+def simulated(mixture: FittedMixture, table: Table, rng: np.random.Generator) -> Table:
+    """New rows with the covariates, weights and missing values of `table`'s."""
+    twin = table.take(slice(None))
+    no_value, no_level = np.isnan(twin.values), twin.codes < 0
+    draw_into(mixture, twin, rng)
+    twin.values[no_value], twin.codes[no_level] = np.nan, -1
+    return twin
+
+
+def draw_into(
+    mixture: FittedMixture, table: Table, rng: np.random.Generator, by_covariates: bool = True
+) -> np.ndarray:
+    """Overwrite the modelled columns with draws, and return the rows' clusters."""
+    chances = mixture.component_weights[:, None]
+    if by_covariates:
+        chances = mixture.membership.probabilities(mixture.arrays[0], table)
+    if chances.shape[1] == 1:
+        components = choose_by_component(chances.T, np.zeros(table.n_rows, dtype=int), rng)
+    else:
+        components = choose(chances, rng)
+    for cell, arrays in mixture.cell_arrays():
+        for column, drawn in cell.draw(arrays, components, rng).items():
+            table[column][:] = drawn
+    return mixture.cluster_of[components]

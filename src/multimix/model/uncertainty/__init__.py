@@ -1,1 +1,0 @@
-"""Standard errors and intervals for `Multimix.summary`."""
