@@ -278,3 +278,8 @@ class Cell(Part):
         sizes = sizes.reshape(-1, *[1] * (probability.ndim - 1))
         smooth = (probability * sizes + 1 / self.n_combinations) / (sizes + 1)
         return params | {"probability": smooth}
+
+    def with_pseudo_count(self, params: Arrays, sizes: np.ndarray) -> Arrays:
+        """The array "rate", with one row at the overall rate added to each component."""
+        overall = sizes @ params["rate"] / sizes.sum()
+        return params | {"rate": (params["rate"] * sizes + overall) / (sizes + 1)}

@@ -105,5 +105,4 @@ class PoissonCell(Cell):
         return Counts(poisson, (params["rate"][:, None],))
 
     def smoothed(self, params: Arrays, sizes: np.ndarray) -> Arrays:
-        overall = sizes @ params["rate"] / sizes.sum()
-        return {"rate": (params["rate"] * sizes + overall) / (sizes + 1)}
+        return self.with_pseudo_count(params, sizes)

@@ -2,21 +2,30 @@
 
 from collections.abc import Sequence
 from functools import cache
+from pkgutil import resolve_name
 
 from multimix.base.errors import DataError, quoted
-from multimix.cells import categorical, normal, poisson, univariate
 from multimix.cells.base import Cell
 from multimix.data.columns import Column, Kind
 
-# Columns get the first of these that holds them. Any other family is used only when named.
-_DEFAULTS: tuple[type[Cell], ...] = (
-    categorical.CategoricalCell,
-    univariate.UnivariateCell,
-    normal.NormalCell,
-    normal.LocationCell,
+# Each family, as "module.Class". Columns get the first default that holds them.
+_DEFAULTS = (
+    "categorical.CategoricalCell",
+    "univariate.UnivariateCell",
+    "normal.NormalCell",
+    "normal.LocationCell",
 )
-_BY_NAME_ONLY: tuple[type[Cell], ...] = (poisson.PoissonCell,)
-FAMILIES = {family.family: family for family in (*_DEFAULTS, *_BY_NAME_ONLY)}
+_BY_NAME_ONLY = (
+    "poisson.PoissonCell",
+    # Add a family here.
+)
+
+
+def _imported(path: str) -> type[Cell]:
+    return resolve_name(f"multimix.cells.{path}")
+
+
+FAMILIES = {family.family: family for family in map(_imported, _DEFAULTS + _BY_NAME_ONLY)}
 
 
 def family_named(name: str) -> type[Cell]:
@@ -27,7 +36,7 @@ def family_named(name: str) -> type[Cell]:
 
 @cache
 def default_family(kinds: tuple[Kind, ...]) -> type[Cell] | None:
-    return next((family for family in _DEFAULTS if family.accepts(kinds)), None)
+    return next((family for family in map(_imported, _DEFAULTS) if family.accepts(kinds)), None)
 
 
 def family_for(columns: Sequence[Column], name: str | None = None) -> type[Cell]:
