@@ -22,7 +22,7 @@ def finalists(selection: Selection) -> pd.DataFrame:
 
 @styled
 def plot_criteria(selection: Selection) -> Plot:
-    """AIC, BIC and ICL against K, each relative to its shares best."""
+    """AIC, BIC and ICL against K, each relative to its own best."""
     best = finalists(selection)
     names = list(dict.fromkeys([selection.criterion, "bic", "aic", "icl"]))
     figure, (axes,) = style.panels(1, height=2.8)

@@ -64,7 +64,7 @@ def plot_profiles(model: Multimix, columns: Sequence[Any] | None = None) -> Plot
 
 @styled
 def plot_separation(model: Multimix) -> Plot:
-    """Columns ranked by how much of the cluster each one tells on its estimates."""
+    """Columns ranked by how much of the cluster each one tells on its own."""
     shares = profiles.separation(model.mixture_).head(_MOST_BARS)
     figure, (axes,) = style.panels(1, height=0.21 * len(shares) + 0.6)
     bars = axes.barh(range(len(shares)), shares, color=style.colors(1)[0])
