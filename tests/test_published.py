@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from conftest import PROSTATE_CELLS, expanded
+from scipy import optimize, stats
 from sklearn.mixture import GaussianMixture
 
 from multimix import Multimix, select_model
@@ -101,3 +102,14 @@ def test_gaussian_mixtures_match_scikit_learn(options, kind):
     ours = Multimix(2, random_state=0, **options).fit(X)
     assert ours.bic(X) == pytest.approx(theirs.bic(X), abs=1e-3)
     assert ours.aic(X) == pytest.approx(theirs.aic(X), abs=1e-3)
+
+
+@pytest.mark.parametrize(("size", "mean"), [(2, 100), (20, 4)])
+def test_a_negative_binomial_fit_reaches_scipys_maximum(size, mean):
+    counts = np.random.default_rng(0).negative_binomial(size, size / (size + mean), 2000)
+    model = Multimix(families={0: "negative_binomial"}).fit(counts[:, None])
+    best = optimize.minimize_scalar(
+        lambda r: -stats.nbinom.logpmf(counts, r, r / (r + counts.mean())).sum(), bounds=(0.1, 1e3)
+    )
+    assert model.log_likelihood_ == pytest.approx(-best.fun, abs=1e-4)
+    assert model.summary().estimate.iloc[-1] == pytest.approx(1 / best.x, rel=1e-2)

@@ -17,6 +17,7 @@ _DEFAULTS = (
 )
 _BY_NAME_ONLY = (
     "poisson.PoissonCell",
+    "negative_binomial.NegativeBinomialCell",
     # Add a family here.
 )
 
