@@ -159,3 +159,26 @@ def test_written_text_is_inert_in_a_spreadsheet_and_reads_back(tmp_path):
         "'+a,4.0",
     ]
     pd.testing.assert_frame_equal(read(tmp_path, stream.getvalue()), frame)
+
+
+def test_written_numbers_read_back_exactly_and_text_is_quoted_only_where_needed():
+    numbers = [2.0, 0.1 + 0.2, 1e-5, 1.5e-6, 1e-7, 1e10 + 0.5, 1e16, -np.inf]
+    words = ["a", "a,b", 'say "x"', "a\nb", "", None, "é", "1"]
+    stream = io.BytesIO()
+    stream_csv(pd.DataFrame({"x": numbers, "word": words, "n": [1, np.nan] * 4}), stream)
+    assert stream.getvalue().decode() == (
+        'x,word,n\n2.0,a,1\n0.30000000000000004,"a,b",\n0.00001,"say ""x""",1\n1.5e-6,"a\nb",\n'
+        '1e-7,"",1\n10000000000.5,,\n1e+16,é,1\n-inf,1,\n'
+    )
+
+
+def test_a_table_of_several_blocks_is_written_whole_and_in_order():
+    frame = pd.DataFrame(np.arange(3_000_000).reshape(-1, 10)).add_prefix("c")
+    stream = io.BytesIO()
+    stream_csv(frame, stream)
+    pd.testing.assert_frame_equal(pd.read_csv(io.BytesIO(stream.getvalue())), frame)
+
+
+def test_a_shared_unit_is_dropped_with_any_kind_of_space(tmp_path):
+    frame = read(tmp_path, "share;price\n12\u00a0%;$ 5\n1,5 %;$7\n")
+    assert frame.to_numpy().tolist() == [[12, 5], [1.5, 7]]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +9,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A spreadsheet runs a cell that starts like this, unless it is a plain number.
-FORMULA = r"[=+\-@\t\r]"
-_NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 
 
 @contextmanager
@@ -38,25 +33,10 @@ def write_json(content: Any, path: str | os.PathLike[str]) -> None:
     write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", path)
 
 
-def _inert(text: str) -> str:
-    return f"'{text}" if re.match(FORMULA, text) and not re.fullmatch(_NUMBER, text) else text
-
-
 def stream_csv(frame: "pd.DataFrame", stream: BinaryIO) -> None:
-    import polars as pl
+    from multimix.files.csv_text import csv_blocks  # jobs that only copy files start without pandas
 
-    columns = []
-    for name, series in frame.items():
-        if series.dtype.kind in "iufb":
-            column = pl.Series(pl.from_pandas(series, nan_to_null=True))
-            if series.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all():
-                column = column.cast(pl.Int64)  # floats only because they can be missing
-        else:
-            column = pl.Series(pl.from_pandas(series.astype("string")))
-            risky = column.str.contains(f"^{FORMULA}") & ~column.str.contains(f"^{_NUMBER}$")
-            column = ("'" + column).zip_with(risky.fill_null(False), column)
-        columns.append(column.alias(_inert(str(name))))
-    pl.DataFrame(columns).write_csv(stream)
+    stream.writelines(csv_blocks(frame))
 
 
 def write_csv(frame: "pd.DataFrame", path: str | os.PathLike[str]) -> None:

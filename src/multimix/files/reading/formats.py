@@ -7,12 +7,14 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from multimix.base.errors import DataError, quoted
 from multimix.base.levels import MOST_CATEGORY_VALUES, level_text
 from multimix.files.reading import layout
 from multimix.files.reading.values import Cleaner
+from multimix.files.text import TEXT
 
 _HEAD_CHARACTERS = 2**21
 
@@ -57,10 +59,10 @@ def read_delimited(
     return layout.trimmed(_grid(content, sep, len(names), first), names, first, cleaner.notes)
 
 
-def _grid(content: bytes, sep: str, width: int, lines_above: int) -> pd.DataFrame:
+def _grid(content: bytes, sep: str, width: int, lines_above: int) -> list[pa.Array]:
     ragged, columns = [], [str(at) for at in range(width)]
 
-    def judge(row: Any) -> str:
+    def on_ragged_row(row: Any) -> str:
         if not row.text.replace(sep, "").strip():
             return "skip"
         ragged.append(row)
@@ -74,9 +76,9 @@ def _grid(content: bytes, sep: str, width: int, lines_above: int) -> pd.DataFram
                 delimiter=sep,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=judge,
+                invalid_row_handler=on_ragged_row,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.large_string())),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, TEXT)),
         )
     except pa.ArrowInvalid as error:
         if not ragged:
@@ -86,15 +88,11 @@ def _grid(content: bytes, sep: str, width: int, lines_above: int) -> pd.DataFram
             f"Row {row.number + lines_above} has {row.actual_columns} field(s) where the header "
             f"has {width}: {row.text[:60]!r}. Mend or remove it, or give --sep or --header-row."
         ) from None
-    grid = pd.DataFrame({name: own.str.strip() for name, own in table.to_pandas().items()})
+    grid = [pc.utf8_trim_whitespace(column).combine_chunks() for column in table.columns]
     # An open quote in the last column takes in the rest of the file without any error.
-    if (
-        content.count(b'"') % 2
-        and len(grid)
-        and grid.iloc[-1, -1].count(sep) >= width - 1
-        and "\n" in grid.iloc[-1, -1]
-    ):
-        raise DataError(f"Row {len(grid) + lines_above} opens a quote that is never closed.")
+    last_cell = grid[-1][-1].as_py() if len(table) else ""
+    if "\n" in last_cell and last_cell.count(sep) >= width - 1 and content.count(b'"') % 2:
+        raise DataError(f"Row {len(table) + lines_above} opens a quote that is never closed.")
     return grid
 
 
@@ -125,12 +123,8 @@ def read_spreadsheet(
     rows = [[level_text(cell).strip() for cell in row] for row in cells]
     names, first = layout.locate(rows[: layout.HEAD_ROWS], header_row, cleaner.notes)
     cleaner.point_is_decimal = True
-    return layout.trimmed(
-        pd.DataFrame(rows[first:], columns=range(len(names)), dtype="str"),
-        names,
-        first,
-        cleaner.notes,
-    )
+    grid = [pa.array([row[at] for row in rows[first:]], TEXT) for at in range(len(names))]
+    return layout.trimmed(grid, names, first, cleaner.notes)
 
 
 def _numbered(frame: pd.DataFrame) -> pd.DataFrame:

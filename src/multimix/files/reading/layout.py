@@ -4,13 +4,17 @@ import csv
 import io
 import re
 from collections import Counter
+from functools import reduce
 from itertools import islice
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from multimix.base import limits
 from multimix.base.errors import DataError
-from multimix.files.writing import FORMULA
+from multimix.files.text import FORMULA, TEXT
 
 Rows = list[list[str]]
 HEAD_ROWS = 200
@@ -101,23 +105,28 @@ def locate(rows: Rows, header_row: int | None, notes: list[str]) -> tuple[list[s
     return names, first
 
 
-def trimmed(body: pd.DataFrame, names: list[str], first: int, notes: list[str]) -> pd.DataFrame:
-    """Name a grid of stripped text, and drop its empty rows and repeated headers.
+def trimmed(grid: list[pa.Array], names: list[str], first: int, notes: list[str]) -> pd.DataFrame:
+    """Name columns of stripped text, and drop their empty rows and repeated headers.
 
     The index becomes each row's number in the file, for messages.
     """
-    filled = body.ne("")
-    keep = filled.any(axis=1)
-    if gaps := int((~keep & keep[::-1].cummax()).sum()):
+    if not grid:
+        return pd.DataFrame()
+    filled = [np.asarray(pc.not_equal(column, "")) for column in grid]
+    keep = np.any(filled, axis=0)
+    if gaps := int((~np.trim_zeros(keep, "b")).sum()):
         notes.append(f"{gaps} empty row(s) were skipped, and are not in the outputs.")
-    if len(body) and all(not cell.strip("-=") for cell in body.iloc[0]):
-        keep.iloc[0] = False  # a rule under the header
+    if len(keep) and all(not column[0].as_py().strip("-=") for column in grid):
+        keep[0] = False  # a line of dashes under the header
     if any(names):
-        repeats = body.index[body.iloc[:, 0] == names[0]]
-        keep[repeats] &= ~(body.loc[repeats] == names).all(axis=1)
-    real = [bool(name) or used for name, used in zip(names, filled.any(), strict=True)]
-    body = body.set_axis([name or f"column {at + 1}" for at, name in enumerate(names)], axis=1)
-    body = body.loc[keep, real].set_axis(body.index[keep] + first + 1)
+        is_header = [pc.equal(column, name) for column, name in zip(grid, names, strict=True)]
+        keep &= ~np.asarray(reduce(pc.and_, is_header))
+    used = [at for at, name in enumerate(names) if name or filled[at].any()]
+    table = pa.table([grid[at] for at in used], names=[str(at) for at in used])
+    table = table if keep.all() else table.filter(keep)
+    body = table.to_pandas(types_mapper={TEXT: pd.StringDtype("pyarrow")}.get)
+    body.columns = [names[at] or f"column {at + 1}" for at in used]
+    body.index = np.flatnonzero(keep) + first + 1
     if len(body) > 2:
         _refuse_footer(body)
     return body

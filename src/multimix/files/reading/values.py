@@ -2,23 +2,29 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from multimix.base import limits
 from multimix.base.errors import DataError, quoted
 from multimix.base.levels import MOST_CATEGORY_VALUES, level_text
-from multimix.files.writing import FORMULA
+from multimix.files.text import FORMULA, TEXT, matches, text_array
 
 # "None" and "unknown" are answers, so they are not here.
 _MISSING = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "\\n", "missing"]
 _MISSING += [".", "..", "?", "-", "--", "–", "—"]
 _GAPS = " '\u2019\u00a0\u202f"
-_UNIT = r"^[$€£¥]\s*|\s*[%$€£¥]$"
-_WITH_UNIT = r"^[<>≤≥~]?\s*[+-]?\d+([.,]\d{3})*([.,]\d+)?\s*[^\d\s\-/:.,]{0,8}$"
+_SPACE = r"\s\p{Z}"  # in Arrow's patterns, \s alone misses the no-break spaces
+_UNIT = rf"^[$€£¥][{_SPACE}]*|[{_SPACE}]*[%$€£¥]$"
+_WITH_UNIT = (
+    rf"^[<>≤≥~]?[{_SPACE}]*[+-]?\d+([.,]\d{{3}})*([.,]\d+)?[{_SPACE}]*[^\d{_SPACE}\-/:.,]{{0,8}}$"
+)
 ID_NAME = re.compile(
     r"(.*[\W_])?(id|identifier|uuid|mrn|zip|postcode)|.*[a-z](?-i:(?<=[a-z])I[Dd])|id[\W_].*",
     re.IGNORECASE,
@@ -36,7 +42,17 @@ def _number_pattern(mark: str) -> str:
     return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
 
 
+def _blanked(cells: pa.Array, where: np.ndarray) -> pa.Array:
+    return pc.if_else(where, pa.scalar(None, TEXT), cells)
+
+
+def _floats(cells: pa.Array) -> np.ndarray:
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+
+
 class Cleaner:
+    """Turns one file's columns into numbers or levels, and notes what it merged."""
+
     def __init__(
         self,
         decimal: str | None,
@@ -70,15 +86,13 @@ class Cleaner:
         columns, texts = {}, {}
         for name, series in frame.reset_index(drop=True).items():
             if pd.api.types.infer_dtype(series) in ("string", "empty"):
-                texts[name] = pl.Series(series.astype("str"), dtype=pl.String).str.strip_chars()
+                texts[name] = pc.utf8_trim_whitespace(text_array(series))
             elif self.role(name) == "text":
                 columns[name] = series
             elif isinstance(series.dtype, pd.CategoricalDtype):
-                spellings = self._levels(
-                    name, pl.Series([str(c) for c in series.cat.categories], dtype=pl.String)
-                )
+                spellings = self._levels(name, pa.array(map(str, series.cat.categories), TEXT))
                 levels = (
-                    spellings.to_list()
+                    spellings.to_pylist()
                     if pd.api.types.is_string_dtype(series.cat.categories)
                     else series.cat.categories
                 )
@@ -92,9 +106,9 @@ class Cleaner:
                     if pd.api.types.infer_dtype(series) == "decimal"
                     else series
                 )
-        for name, own in texts.items():
+        for name, cells in texts.items():
             if self.role(name) != "text":
-                self._marks_seen |= _evident_marks(own.head(2000))
+                self._marks_seen |= _evident_marks(cells[:2000])
         for name in list(texts):
             columns[name] = self._column(name, texts.pop(name))
         result = pd.DataFrame({name: columns[name] for name in frame.columns})
@@ -102,111 +116,125 @@ class Cleaner:
             result.attrs["notes"] = self.notes
         return result
 
-    def _column(self, name: str, cells: pl.Series) -> pd.Series:
+    def _column(self, name: str, cells: pa.Array) -> pd.Series:
         role = self.role(name)
         numbers = None if role == "text" else self._numbers(name, cells, role)
         if numbers is None:
-            words = cells.replace("", None) if role == "text" else self._levels(name, cells)
-            return words.to_pandas().astype("str")
+            if role == "text":
+                words = _blanked(cells, pc.equal(cells, "")).to_pandas()
+            else:
+                words = self._levels(name, cells).to_pandas()
+            return words.mask(words.isna())  # pandas 2 would hold None, not NaN
         series = self.without_codes(pd.Series(numbers))
         whole = (series.abs() < 2**53).all() and (series == series.round()).all()
         return series.astype(np.int64) if whole else series
 
-    def _is_missing(self, cells: pl.Series) -> pl.Series:
-        return cells.str.to_lowercase().is_in([*_MISSING, *self._codes]).fill_null(True)
+    def _is_missing(self, cells: pa.Array) -> np.ndarray:
+        markers = pa.array([None, *_MISSING, *self._codes], TEXT)
+        return np.asarray(pc.is_in(pc.utf8_lower(cells), markers))
 
-    def _numbers(self, name: str, cells: pl.Series, role: str) -> np.ndarray | None:
+    def _numbers(self, name: str, cells: pa.Array, role: str) -> np.ndarray | None:
         """The column as numbers, or None if it is a column of words or of codes."""
-        distinct_head = cells.head(2000).unique()
-        if (
-            role != "continuous"
-            and not distinct_head.str.contains(r"\d").any()
-            and not cells.str.contains(r"\d").any()
-        ):
-            return None if not self._is_missing(cells).all() else np.full(len(cells), np.nan)
-        if (
-            role != "continuous"
-            and cells.str.contains(r"^(0\d+|\d{16,})$").any()
-            and not cells.str.contains(r"\d[.,]").any()
-        ):
-            return None  # a number would lose its leading zeros or its last digits
-        numbers = cells.cast(pl.Float64, strict=False)
-        rest = cells.filter(numbers.is_null())
-        plain = (
-            self._is_missing(rest).all()
-            and self.decimal != ","
-            and not (self.point_may_group and self.decimal is None)
-        )
-        if plain:
-            return numbers.to_numpy()
         absent = self._is_missing(cells)
-        written = cells.set(absent, None).str.replace("\u2212", "-", literal=True)
-        if written.str.extract(f"({_UNIT})").str.strip_chars().filter(~absent).n_unique() == 1:
-            written = written.str.replace(_UNIT, "")
+        if absent.all():
+            return np.full(len(cells), np.nan)
+        if role != "continuous" and (not _occurs(cells, r"\d") or _are_codes(cells)):
+            return None
+        written = _blanked(cells, absent)
+        if self.decimal == "." or (self.decimal is None and not self.point_may_group):
+            with suppress(pa.ArrowInvalid):  # most columns hold plain numbers and nothing else
+                return _floats(written)
+        written = _without_unit(pc.replace_substring(written, "\u2212", "-"))
         mark = self._decimal_mark(name, written)
-        valid = written.str.contains(_number_pattern(mark)).fill_null(False)
-        digits = written.set(~valid, None).str.replace_all(
-            f"[{_GAPS}{',' if mark == '.' else '.'}]", ""
-        )
-        numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64)
-        stray, n_values = ~valid & ~absent, numbers.drop_nulls().n_unique()
-        many = n_values > MOST_CATEGORY_VALUES
-        if (many or role == "continuous") and (cells.filter(stray) == "None").all():
-            return numbers.to_numpy()  # among measurements, this is Python's word for missing
+        valid = matches(written, _number_pattern(mark))
+        digits = _blanked(written, ~valid)
+        for separator in _GAPS + ("," if mark == "." else "."):
+            digits = pc.replace_substring(digits, separator, "")
+        numbers = _floats(pc.replace_substring(digits, ",", "."))
+        stray = ~valid & ~absent
         if not stray.any():
-            return numbers.to_numpy()
-        words = cells.filter(stray).unique()
-        n_numeric = n_values + int(words.str.contains(_WITH_UNIT).sum())
+            return numbers
+        words, n_values = cells.filter(stray).unique(), len(pd.unique(numbers[valid]))
+        many = n_values > MOST_CATEGORY_VALUES
+        if (many or role == "continuous") and words.to_pylist() == ["None"]:
+            return numbers  # among measurements, this is Python's word for missing
+        n_numeric = n_values + matches(words, _WITH_UNIT).sum()
         measured = n_numeric > MOST_CATEGORY_VALUES and 2 * n_numeric >= n_values + len(words)
-        fractional = bool((numbers % 1 != 0).any()) and valid.sum() > 4 * stray.sum()
+        fractional = (numbers != numbers.round())[valid].any() and valid.sum() > 4 * stray.sum()
         if role == "continuous" or (
             role == "auto" and (measured or fractional) and not ID_NAME.fullmatch(name)
         ):
-            at = stray.arg_true()[0]
+            at = stray.argmax()
             raise DataError(
-                f"Column {name!r} holds numbers, but row {self._rows[at]} holds {cells[at]!r} "
-                f"({stray.sum()} such cell(s)). Correct it, declare it with --missing, or give "
-                "the column to --categorical or --drop."
+                f"Column {name!r} holds numbers, but row {self._rows[at]} holds "
+                f"{cells[at].as_py()!r} ({stray.sum()} such cell(s)). Correct it, declare it with "
+                "--missing, or give the column to --categorical or --drop."
             )
         return None
 
-    def _decimal_mark(self, name: str, written: pl.Series) -> str:
+    def _decimal_mark(self, name: str, written: pa.Array) -> str:
         if self.decimal is not None:
             return self.decimal
-        point, comma = (written.str.contains(_number_pattern(mark)) for mark in ".,")
-        votes = int((point & ~comma).sum()), int((comma & ~point).sum())
+        point, comma = (matches(written, _number_pattern(mark)) for mark in ".,")
+        votes = (point & ~comma).sum(), (comma & ~point).sum()
         if any(votes):
             return "." if votes[0] >= votes[1] else ","
-        either = written.filter((point & written.str.contains("[.,]")).fill_null(False))
-        if either.is_empty() or (not either.str.contains(",").any() and not self.point_may_group):
+        either = written.filter(point & matches(written, "[.,]"))
+        if not len(either) or (not _occurs(either, ",") and not self.point_may_group):
             return "."
         if len(self._marks_seen) == 1 and not self.point_is_decimal:
             return next(iter(self._marks_seen))
         raise DataError(
-            f"In column {name!r}, {either[0]!r} may have a decimal mark or a thousands "
+            f"In column {name!r}, {either[0].as_py()!r} may have a decimal mark or a thousands "
             "separator. Say which mark is decimal with --decimal . or --decimal ,"
         )
 
-    def _levels(self, name: str, cells: pl.Series) -> pl.Series:
+    def _levels(self, name: str, cells: pa.Array) -> pa.Array:
         """Words, with missing values blanked and each level in its commonest spelling."""
-        absent = self._is_missing(cells)
-        if (cells == "+").any():
-            absent &= (cells != "-").fill_null(True)
-        cells = cells.set(absent, None).str.replace(f"^'({FORMULA})", "$1")
-        if cells.n_unique() > min(3 * limits.MAX_LEVELS, max(20, len(cells) / 2)):
-            return cells
+        encoded = cells.dictionary_encode(null_encoding="encode")
+        words, codes = encoded.dictionary, encoded.indices
+        absent = self._is_missing(words)
+        if _occurs(words, r"^\+$"):  # on a scale of signs, "-" is an answer
+            absent = absent & ~matches(words, "^-$")
+        words = pc.replace_substring_regex(_blanked(words, absent), f"^'({FORMULA})", r"\1")
+        if len(words.unique()) > min(3 * limits.MAX_LEVELS, max(20, len(cells) / 2)):
+            return words.take(codes)
+        counts: Counter[str] = Counter()
+        for word, count in zip(words.to_pylist(), np.bincount(codes), strict=True):
+            if word is not None:
+                counts[word] += count
         spellings: dict[str, list[str]] = {}
-        counts = cells.drop_nulls().alias("word").value_counts().rows()
-        for word, _ in sorted(counts, key=lambda pair: (-pair[1], pair[0])):
+        for word in sorted(counts, key=lambda word: (-counts[word], word)):
             genotype = re.fullmatch(r"(?i)(?:([a-z])\1)+", word)  # AA, Aa and aa do differ
             spellings.setdefault(word if genotype else fold(word), []).append(word)
         for same in spellings.values():
             if len(same) > 1:
                 self.notes.append(f"Column {name!r}: {quoted(same)} were read as one level.")
-        return cells.replace({word: same[0] for same in spellings.values() for word in same[1:]})
+        commonest = {word: same[0] for same in spellings.values() for word in same}
+        return pa.array(map(commonest.get, words.to_pylist()), TEXT).take(codes)
 
 
-def _evident_marks(cells: pl.Series) -> set[str]:
+def _occurs(cells: pa.Array, pattern: str) -> bool:
+    """Whether any cell holds the pattern. The first rows usually settle it."""
+    return bool(matches(cells[:2000], pattern).any() or matches(cells[2000:], pattern).any())
+
+
+def _are_codes(cells: pa.Array) -> bool:
+    """Whether numbers would lose these cells' leading zeros or last digits."""
+    return not _occurs(cells, r"\d[.,]") and _occurs(cells, r"^(0\d+|\d{16,})$")
+
+
+def _without_unit(cells: pa.Array) -> pa.Array:
+    """Drop a currency or percent sign, if every cell has the same one."""
+    if not _occurs(cells, "[%$€£¥]"):
+        return cells
+    units = pc.struct_field(pc.extract_regex(cells.drop_null(), f"(?P<unit>{_UNIT})"), "unit")
+    if len(pc.utf8_trim_whitespace(units).unique()) > 1:
+        return cells
+    return pc.replace_substring_regex(cells, _UNIT, "", max_replacements=1)
+
+
+def _evident_marks(cells: pa.Array) -> set[str]:
     """The decimal marks that some of these cells cannot be read without."""
-    point, comma = (cells.str.contains(_number_pattern(mark)) for mark in ".,")
+    point, comma = (matches(cells, _number_pattern(mark)) for mark in ".,")
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}

@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--output", nargs="*", type=Path)
     args = parser.parse_args()
     # The kernels get the job's threads. Libraries get one, or their sums would depend on --cores.
-    os.environ.update(MULTIMIX_THREADS=args.threads, POLARS_MAX_THREADS=args.threads)
+    os.environ.update(MULTIMIX_THREADS=args.threads)
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     warnings.simplefilter("ignore", MultimixWarning)  # the report states them
     with reporting_failures():
