@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.registry import cpu_target
 
 from multimix.kernels.buffers import CHECKED, OPTIONS
 
@@ -32,17 +33,22 @@ _ANNOUNCER = _Announcer()
 
 
 @cache
-def _shared_code_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    text = b"".join(path.read_bytes() for path in sources) + bytes([CHECKED])
-    return hashlib.sha256(text).hexdigest()[:10]
+def cache_key() -> str:
+    """A digest of this folder's code, and of the processor's name and features.
+
+    Numba numbers a function's cache files without a lock. Two kinds of node that compile at once
+    on a shared disk could claim the same file, and one would then load the other's instructions.
+    """
+    code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    return hashlib.sha256(code + repr((processor, CHECKED)).encode()).hexdigest()[:10]
 
 
 class Kernel:
     """A function with one signature that runs without the GIL.
 
     It may call functions in its own file and in this folder. Numba's cache watches only the
-    former, so a digest of the latter goes into the cached name.
+    former, so `cache_key` goes into the cached name.
     """
 
     def __init__(self, function: Callable[..., Any], signature: Any, by_address: bool) -> None:
@@ -53,7 +59,7 @@ class Kernel:
         if self._compiled is None:
             with _LOCK, event.install_listener("numba:run_pass", _ANNOUNCER):
                 if self._compiled is None:
-                    self._function.__qualname__ += "_" + _shared_code_digest()
+                    self._function.__qualname__ += "_" + cache_key()
                     try:
                         self._compiled = self._compile(keep=True)
                     except (RuntimeError, OSError):  # no folder or no room for the cache
