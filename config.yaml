@@ -1,5 +1,4 @@
-# Every parameter of the workflow. docs/config.md describes each key, and
-# workflow/config.schema.yaml is what a run checks this file against.
+# Every parameter of the workflow. docs/config.md describes each key.
 version: 1
 seed: 0
 results: results  # each data set gets a folder here

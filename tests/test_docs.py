@@ -10,6 +10,7 @@ from conftest import ROOT
 from multimix.cli.main import build_parser, main
 from multimix.datasets import load_prostate
 from multimix.pipeline import config as configuration
+from multimix.pipeline.schema import SECTIONS, Config, Entry
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -64,12 +65,8 @@ def test_configs_are_valid(page):
 
 def test_the_config_page_names_every_key():
     text = (ROOT / "docs/config.md").read_text()
-    keys = [
-        key
-        for part in (None, "dataset", *configuration.SECTIONS)
-        for key in configuration.defaults(part)
-    ]
-    assert [key for key in keys if f"`{key}`" not in text] == []
+    keys = [key for part in (Config, Entry, *SECTIONS.values()) for key in part.model_fields]
+    assert [key for key in keys if f"`{key}`" not in text and key not in SECTIONS] == []
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "results/README.md"], ids=lambda page: page.name)

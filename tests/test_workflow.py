@@ -13,6 +13,7 @@ from multimix import DataError
 from multimix.pipeline import config as configuration
 from multimix.pipeline.fingerprint import files_of
 from multimix.pipeline.plan import Plan
+from multimix.pipeline.schema import SECTIONS
 from multimix.pipeline.steps import Job, check
 
 SMALL = {
@@ -99,8 +100,13 @@ def test_a_steps_fingerprint_covers_the_code_it_runs_and_no_other():
     ("change", "message"),
     [
         ({"validation": {"fold": 3}}, "unknown key 'validation.fold'. Did you mean 'folds'"),
-        ({"missingness": {"rates": [1.5]}}, "missingness.rates.0"),
-        ({"selection": {"cells": "ful"}}, "selection.cells"),
+        ({"missingness": {"rates": [1.5]}}, "missingness.rates.0: 1.5 should be less than"),
+        ({"inference": {"lrt": True}}, "inference.lrt: True should be a number"),
+        ({"selection": {"n_components": [2, 2]}}, "has an item twice"),
+        ({"datasets": {"t": {"path": "t.csv", "read": {"x": 1}}}}, "keys here are sep, decimal"),
+        ({"datasets": {"t": {"generate": {"seed": 1}}}}, "generate.n_per_sex' is required"),
+        ({"datasets": {"t": {}}}, "datasets.t needs a `path`"),
+        ({"selection": {"cells": "ful"}}, "selection.cells: 'ful' is not one of: search"),
         ({"datasets": {"t": {"lable": "y", "path": "t.csv"}}}, "datasets.t.lable"),
         ({"datasets": {"t": {"path": "nowhere.csv"}}}, "no file 'nowhere.csv'"),
         ({"version": 2}, "format version 2"),
@@ -119,17 +125,24 @@ def test_a_bad_config_stops_snakemake_before_any_job(tmp_path):
     assert not (tmp_path / "work").exists()
 
 
-def test_a_tolerance_that_yaml_reads_as_text_is_a_number():
-    assert (
-        configuration.complete(SMALL | yaml.safe_load("selection: {tol: 1e-6}"))["selection"]["tol"]
-        == 1e-6
-    )
+def test_text_from_yaml_or_the_command_line_takes_its_keys_type():
+    given = {
+        "datasets": {"off": "null", "t": {"path": "t.csv", "id": 2020, "selection": {"jobs": "3"}}},
+        "selection": yaml.safe_load("{tol: 1e-6, n_components: ['2']}"),
+        "discretize": {"total_bins": "null"},
+    }
+    config = configuration.complete(given)
+    assert list(config["datasets"]) == ["t"]
+    assert config["datasets"]["t"]["id"] == "2020"
+    assert config["datasets"]["t"]["selection"] == {"jobs": 3}
+    assert (config["selection"]["tol"], config["selection"]["n_components"]) == (1e-6, [2])
+    assert config["discretize"]["total_bins"] is None
 
 
 def test_the_projects_config_lists_every_parameter():
     config = yaml.safe_load((ROOT / "config.yaml").read_text())
-    for section in configuration.SECTIONS:
-        assert config[section].keys() == configuration.defaults(section).keys()
+    for name, section in SECTIONS.items():
+        assert config[name].keys() == section.model_fields.keys()
 
 
 def test_a_version_1_config_still_opens_whole():
@@ -137,12 +150,21 @@ def test_a_version_1_config_still_opens_whole():
 
     def kept(old, new):
         return (
-            all(kept(own, new[key]) for key, own in old.items())
+            all(kept(value, new[key]) for key, value in old.items())
             if isinstance(old, dict)
             else old == new
         )
 
     assert kept(stored, configuration.complete(stored))
+
+
+def test_a_version_1_config_still_finds_the_bundled_table(tmp_path, monkeypatch):
+    stored = yaml.safe_load((FIXTURES / "format-1/config.yaml").read_text())
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "survey.csv").touch()
+    assert (ROOT / "src/multimix/datasets/prostate.csv").samefile(
+        Plan(stored).datasets["prostate"]["path"]
+    )
 
 
 def test_a_missed_published_figure_fails_the_check(tmp_path):

@@ -15,8 +15,7 @@ from filelock import FileLock, Timeout
 from multimix.base.errors import DataError
 from multimix.cli.folder import Folder
 from multimix.cli.terminal import Terminal
-from multimix.pipeline import failures
-from multimix.pipeline.config import project_folder
+from multimix.pipeline import PROJECT, SNAKEFILE, failures
 from multimix.pipeline.plan import OPTIONAL, Plan
 
 _PROGRESS = re.compile(r"(\d+) of (\d+) steps \(")
@@ -24,19 +23,18 @@ _RULE = re.compile(r"(?:local)?rule (\w+):")
 
 
 def _command(args: Namespace) -> list[str]:
-    project = project_folder()
     command = [
         sys.executable,
         "-P",
         "-m",
         "snakemake",
         "--snakefile",
-        str(project / "Snakefile"),
+        SNAKEFILE,
         "--nocolor",
     ]
-    command += ["--workflow-profile", str(project / "profiles/default")]
+    command += ["--workflow-profile", str(PROJECT / "profiles/default")]
     if args.slurm:
-        command += ["--profile", str(project / "profiles/slurm")]
+        command += ["--profile", str(PROJECT / "profiles/slurm")]
     if args.cores or not args.slurm:
         command += ["--cores", str(args.cores or "all")]
     return command + args.for_snakemake

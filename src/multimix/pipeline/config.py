@@ -1,91 +1,68 @@
-"""Check a config against its schema, and fill in its defaults."""
+"""Check a config, fill in its defaults, and find its tables."""
 
-import copy
 import difflib
-import json
-from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache
+import re
 from pathlib import Path
 from typing import Any
 
-import yaml
+from pydantic import ValidationError
 
 from multimix.base.errors import DataError
+from multimix.pipeline import PACKAGE
+from multimix.pipeline.schema import SECTIONS, VERSION, Config, Entry, Generating, Part, Reading
 
-SECTIONS = ("selection", "inference", "missingness", "discretize", "validation", "report")
-VERSION = 1
-
-
-def project_folder() -> Path:
-    """Where the Snakefile is: inside the installed package, or at the top of a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "project" if (package / "project").is_dir() else package.parents[1]
+_PROSTATE = "src/multimix/datasets/prostate.csv"
+_PROSTATE_IN_0_1 = "src/multimix/data/bundled/prostate.csv"
 
 
-@cache
-def schema() -> dict[str, Any]:
-    return yaml.safe_load((project_folder() / "workflow/config.schema.yaml").read_bytes())
-
-
-def defaults(definition: str | None = None) -> dict[str, Any]:
-    keys = (schema() if definition is None else schema()["$defs"][definition])["properties"]
-    return {key: copy.deepcopy(own["default"]) for key, own in keys.items() if "default" in own}
-
-
-def _as_typed(value: Any, rule: Mapping[str, Any]) -> Any:
-    """Plain data, with text as a number where the schema wants one.
-
-    YAML reads 1e-6 as text, and Snakemake does so with everything nested in `--config`.
-    """
-    if "$ref" in rule:
-        rule = schema()["$defs"][rule["$ref"].rpartition("/")[2]]
-    if isinstance(value, Mapping):
-        others = rule.get("additionalProperties") or {}
-        return {
-            key: _as_typed(own, rule.get("properties", {}).get(key, others))
-            for key, own in value.items()
-        }
-    if isinstance(value, list):
-        return [_as_typed(own, rule.get("items", {})) for own in value]
-    if isinstance(value, str) and (
-        ("string" not in rule.get("type", "string"))
-        or (value == "null" and "null" in rule.get("type", ""))
-    ):
-        with suppress(ValueError):
-            return json.loads(value)
-    return value
+def _part_at(location: list[Any]) -> type[Part]:
+    match location:
+        case []:
+            return Config
+        case ["datasets", _]:
+            return Entry
+    return {**SECTIONS, "read": Reading, "generate": Generating}[location[-1]]
 
 
 def _explain(error: Any) -> str:
-    path = ".".join(map(str, error.absolute_path))
-    if error.validator == "additionalProperties":
-        known = list(error.schema["properties"])
-        key = next(str(key) for key in error.instance if key not in known)
-        guess = difflib.get_close_matches(key, known, 1)
+    location, value = [part for part in error["loc"] if part != "[key]"], error["input"]
+    path = ".".join(map(str, location))
+    if error["type"] in ("extra_forbidden", "invalid_key"):
+        known = list(_part_at(location[:-1]).model_fields)
+        guess = difflib.get_close_matches(str(location[-1]), known, 1)
         hint = f"Did you mean {guess[0]!r}?" if guess else f"The keys here are {', '.join(known)}."
-        return f"unknown key {f'{path}.{key}'.lstrip('.')!r}. {hint}"
+        return f"unknown key {path!r}. {hint}"
+    if error["type"] == "missing":
+        return f"the key {path!r} is required."
     if path == "version":
-        return f"it has format version {error.instance}, and this release reads version {VERSION}."
-    if error.validator == "anyOf":
-        return f"{path}: {error.instance!r} is not one of: {error.schema.get('description')}."
-    return f"{path}: {error.message}." if path else f"{error.message}."
+        return f"it has format version {value}, and this release reads version {VERSION}."
+    complaint = re.sub(r"^(Value error,|\w+) | after validation", "", error["msg"])
+    if error["type"] == "model_type":
+        complaint = "should be a mapping of keys to values"
+    return f"{path}: {value!r} {complaint}.".removeprefix(": ")
 
 
 def complete(config: Any) -> dict[str, Any]:
-    """The config with every default filled in. A data set set to null is left out."""
-    from jsonschema import Draft202012Validator
-
-    config = _as_typed(config, schema())
-    if errors := [_explain(error) for error in Draft202012Validator(schema()).iter_errors(config)]:
-        raise DataError("The config is not valid: " + "\n  ".join(errors))
+    """The config as plain data, with every default. A data set set to null is left out."""
+    try:
+        checked = Config.model_validate(config).model_dump()
+    except ValidationError as failure:
+        problems = "\n  ".join(map(_explain, failure.errors()))
+        raise DataError(f"The config is not valid: {problems}") from None
     entries = {
-        name: defaults("dataset") | own
-        for name, own in config["datasets"].items()
-        if own is not None
+        name: {key: value for key, value in entry.items() if value or key not in SECTIONS}
+        for name, entry in checked["datasets"].items()
+        if entry is not None
     }
     for name, entry in entries.items():
         if not entry["path"] and not entry["generate"]:
             raise DataError(f"The config is not valid: datasets.{name} needs a `path`.")
-    sections = {section: defaults(section) | config.get(section, {}) for section in SECTIONS}
-    return defaults() | config | {"datasets": entries} | sections
+    return checked | {"datasets": entries}
+
+
+def locate_table(path: str) -> Path:
+    """The file that a data set's `path` names. The bundled table is found from any folder."""
+    table = Path(path).expanduser()
+    if not table.exists() and path.endswith((_PROSTATE, _PROSTATE_IN_0_1)):
+        return PACKAGE / "datasets/prostate.csv"
+    return table

@@ -5,7 +5,8 @@ import re
 from functools import cache
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+from multimix.pipeline import PACKAGE
+
 _IMPORT = re.compile(r"^\s*from multimix\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 # What these modules load without an import statement.
 _LOADED = {"registry.py": "*.py", "page.py": "templates/*", "prostate.py": "*.csv"}
@@ -16,16 +17,18 @@ def _direct(file: Path) -> set[Path]:
     found = set(file.parent.glob(_LOADED[file.name])) if file.name in _LOADED else set()
     source = file.read_text(encoding="utf-8") if file.suffix == ".py" else ""
     for module, names in _IMPORT.findall(source):
-        base = _PACKAGE.joinpath(*module.split("."))
+        base = PACKAGE.joinpath(*module.split("."))
         for target in (base, *(base / name for name in re.findall(r"\w+", names))):
             found |= {
-                own for own in (target.with_suffix(".py"), target / "__init__.py") if own.is_file()
+                path
+                for path in (target.with_suffix(".py"), target / "__init__.py")
+                if path.is_file()
             }
-    return found - {_PACKAGE / "__init__.py"}
+    return found - {PACKAGE / "__init__.py"}
 
 
 def files_of(step: str) -> list[Path]:
-    found, pending = set(), [_PACKAGE / "pipeline/steps" / f"{step}.py"]
+    found, pending = set(), [PACKAGE / "pipeline/steps" / f"{step}.py"]
     while pending:
         file = pending.pop()
         found.add(file)

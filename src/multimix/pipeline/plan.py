@@ -14,13 +14,14 @@ from filelock import FileLock, Timeout
 from multimix.base.errors import DataError
 from multimix.pipeline import config as configuration
 from multimix.pipeline.fingerprint import fingerprint
+from multimix.pipeline.schema import SECTIONS
 
 ALWAYS = [
     *("report.html", "figures", "selection.csv", "model.json", "assignments.csv", "imputed.csv"),
     *("profiles.csv", "discretized.csv", "bins.csv", "parameters.csv", "residuals.csv"),
 ]
 OPTIONAL = ["outcomes.csv", "imputations.csv", "missingness.csv", "validation.csv", "ttests.csv"]
-_NOT_DATA = ("title", "folder", "replica", *configuration.SECTIONS)
+_NOT_DATA = ("title", "folder", "replica", *SECTIONS)
 _LARGE_BYTES = 2_000_000  # a smaller table gains nothing from threads
 _MOST_THREADS = 8
 
@@ -45,17 +46,14 @@ class Plan:
         self.config = configuration.complete(config)
         self.datasets: dict[str, dict[str, Any]] = self.config["datasets"]
         for name, entry in self.datasets.items():
-            for section in configuration.SECTIONS:
+            for section in SECTIONS:
                 entry[section] = self.config[section] | entry.get(section, {})
             if entry["path"]:
                 entry["generate"] = None
-                places = [
-                    Path(entry["path"]).expanduser(),
-                    configuration.project_folder() / entry["path"],
-                ]
-                if (found := next((place for place in places if place.is_file()), None)) is None:
+                table = configuration.locate_table(entry["path"])
+                if not table.is_file():
                     raise DataError(f"datasets.{name}.path: there is no file {entry['path']!r}.")
-                entry["path"] = str(found)
+                entry["path"] = str(table)
         results = {Path(file).resolve() for file in self.published_files()}
         for name, entry in self.datasets.items():
             if entry["path"] and Path(entry["path"]).resolve() in results:

@@ -1,0 +1,195 @@
+"""The keys of the config, with their types, bounds and defaults."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapSerializer,
+    WrapValidator,
+)
+
+VERSION = 1
+Item = TypeVar("Item")
+
+
+def _null_as_none(value: Any) -> Any:
+    """Snakemake passes everything nested in `--config` as text."""
+    return None if value == "null" else value
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    if len(set(items)) < len(items):
+        raise ValueError("has an item twice")
+    return items
+
+
+def _not_one(count: int) -> int:
+    if count == 1:
+        raise ValueError("should be 0, or at least 2")
+    return count
+
+
+def _one_of(description: str) -> WrapValidator:
+    """One message for a union, instead of one for each of its members."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"is not one of: {description}") from None
+
+    return WrapValidator(validate)
+
+
+def _given_keys(part: BaseModel, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+    return {key: value for key, value in handler(part).items() if key in part.model_fields_set}
+
+
+Nullable = Annotated[Item | None, BeforeValidator(_null_as_none)]
+Distinct = Annotated[list[Item], AfterValidator(_distinct)]
+WithoutDefaults = Annotated[Item, WrapSerializer(_given_keys)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Seed = Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_not_boolean)]
+Folder = Annotated[str, Field(pattern="^[^{}]+$")]
+Method = Literal["information", "marginal", "univariate", "quantile", "kmeans"]
+Partition = Literal["independent", "full"] | list[Distinct[str]] | None
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class SelectionSection(Part):
+    n_components: Distinct[Annotated[Positive, Field(le=100)]] = Field(
+        default=[1, 2, 3, 4, 5, 6], min_length=1
+    )
+    cells: Annotated[
+        Literal["search"] | Partition | list[Partition],
+        _one_of("search, independent, full, a list of cells, or a list of such partitions"),
+    ] = "search"
+    criterion: Literal["bic", "aic", "icl", "sabic", "caic"] = "bic"
+    n_init: Positive = 40
+    max_iter: Positive = 2000
+    tol: Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)] = 1e-8
+    jobs: Positive = 2
+
+
+class InferenceSection(Part):
+    bootstrap: Annotated[Count, AfterValidator(_not_one)] = 0
+    lrt: Count = 0
+    stability: Count = 0
+    imputations: Count = 0
+    n_init: Positive = 10
+    jobs: Positive = 2
+
+
+class MissingnessSection(Part):
+    rates: Distinct[Annotated[float, Field(ge=0.001, le=0.95)]] = []
+    replicates: Positive = 20
+    depends_on: Nullable[str] = None
+    max_rows: int = Field(default=5000, ge=50)
+
+
+class DiscretizeSection(Part):
+    method: Method = "information"
+    total_bins: Nullable[Positive] = None
+
+
+class ValidationSection(Part):
+    protocols: Distinct[Literal["simulated", "observed"]] = []
+    folds: int = Field(default=20, ge=2)
+    methods: Distinct[Method] = Field(
+        default=["information", "marginal", "univariate", "quantile", "kmeans"], min_length=1
+    )
+    trees: Positive = 100
+    max_rows: int = Field(default=2000, ge=50)
+    alpha: float = Field(default=0.05, gt=0, lt=1)
+
+
+class ReportSection(Part):
+    formats: Distinct[Literal["svg", "pdf", "png"]] = Field(default=["svg"], min_length=1)
+
+
+class Generating(Part):
+    n_per_sex: int = Field(ge=10)
+    seed: Seed
+
+
+class Reading(Part):
+    sep: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header_row: Count | None = None
+    sheet: str | None = None
+    missing: list[
+        Annotated[int | float | str, BeforeValidator(_not_boolean), _one_of("a number, or text")]
+    ] = []
+
+
+class Entry(Part):
+    """One data set. Its sections hold only the keys that it overrides."""
+
+    title: Nullable[str] = None
+    folder: Nullable[Folder] = None
+    path: Nullable[str] = None
+    generate: Nullable[Generating] = None
+    read: WithoutDefaults[Reading] = Reading()
+    id: Nullable[str] = None
+    label: Nullable[str] = None
+    drop: Distinct[str] = []
+    categorical: Distinct[str] = []
+    continuous: Distinct[str] = []
+    transforms: dict[str, Literal["none", "sqrt", "log", "log1p"]] = {}
+    families: dict[str, str] = {}
+    weights: Nullable[str] = None
+    weight_kind: Nullable[Literal["frequency", "sampling"]] = None
+    covariates: Distinct[str] = []
+    outcomes: Distinct[str] = []
+    outcomes_by: Nullable[str] = None
+    replica: Nullable[Literal["children", "prostate"]] = None
+    selection: WithoutDefaults[SelectionSection] = SelectionSection()
+    inference: WithoutDefaults[InferenceSection] = InferenceSection()
+    missingness: WithoutDefaults[MissingnessSection] = MissingnessSection()
+    discretize: WithoutDefaults[DiscretizeSection] = DiscretizeSection()
+    validation: WithoutDefaults[ValidationSection] = ValidationSection()
+    report: WithoutDefaults[ReportSection] = ReportSection()
+
+
+class Config(Part):
+    version: int = Field(default=VERSION, ge=VERSION, le=VERSION)
+    seed: Seed = 0
+    results: Folder = "results"
+    reproduction: bool = False
+    datasets: dict[
+        Annotated[str, Field(pattern="^[A-Za-z0-9][A-Za-z0-9_-]*$")], Nullable[Entry]
+    ] = Field(min_length=1)
+    selection: SelectionSection = SelectionSection()
+    inference: InferenceSection = InferenceSection()
+    missingness: MissingnessSection = MissingnessSection()
+    discretize: DiscretizeSection = DiscretizeSection()
+    validation: ValidationSection = ValidationSection()
+    report: ReportSection = ReportSection()
+
+
+SECTIONS: dict[str, type[Part]] = {
+    "selection": SelectionSection,
+    "inference": InferenceSection,
+    "missingness": MissingnessSection,
+    "discretize": DiscretizeSection,
+    "validation": ValidationSection,
+    "report": ReportSection,
+}
