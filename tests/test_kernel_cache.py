@@ -27,4 +27,4 @@ def test_each_kind_of_processor_has_its_own_cache_index(tmp_path):
     assert indexes_after() == 1
     assert indexes_after() == 1
     assert indexes_after(NUMBA_CPU_NAME="generic") == 2
-    assert indexes_after(NUMBA_CPU_FEATURES="") == 3
+    assert indexes_after(NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="+sse3") == 3

@@ -129,7 +129,7 @@ class MissingnessStudy:
             except (FitError, DataError):
                 scores = {"status": "not estimable"}
             counted = {
-                "missing_values": int(masked.isna().sum(axis=None)),
+                "missing_values": int(masked.isna().to_numpy().sum()),
                 "complete_rows": len(complete),
             }
             rows.append({"rate": rate, "replicate": replicate, "method": method} | counted | scores)
