@@ -4,44 +4,49 @@ from pathlib import Path
 
 from snakemake.utils import min_version
 
-from multimix.pipeline.plan import Plan
+from multimix.pipeline import PROJECT
 
 min_version("9.10")
 
 
-configfile: "config.yaml" if Path("config.yaml").exists() else Path(workflow.basedir, "config.yaml")
+if Path("config.yaml").exists():
 
+    configfile: "config.yaml"
 
-plan = Plan.checked(config)
+elif "datasets" not in config:
+
+    # The published studies, for a user who names no data set.
+    configfile: PROJECT / "config.yaml"
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/model.smk"
-include: "workflow/rules/inference.smk"
-include: "workflow/rules/validation.smk"
-include: "workflow/rules/report.smk"
 
 
 # It asks for the untracked files too, so that a fresh clone computes everything once.
 rule all:
-    default_target: True
     input:
-        plan.staged_files(),
-        plan.published_files(),
-        plan.checks(),
+        staged=plan.staged_files(),
+        published=plan.published_files(),
+        check=branch(plan.config["reproduction"], "work/reproduction.ok"),
 
 
 rule models:
     input:
-        expand("work/{dataset}/selection.pkl", dataset=plan.datasets),
+        models=expand("work/{dataset}/model.json", dataset=plan.datasets),
 
 
 rule ttests:
     input:
-        [file for file in plan.staged_files() if file.endswith("ttests.csv")],
+        ttests=plan.staged_by_dataset("ttests.csv"),
 
 
 rule check:
     input:
-        "work/reproduction.csv",
-        "work/reproduction.ok",
+        reproduction="work/reproduction.csv",
+        passed="work/reproduction.ok",
+
+
+include: "workflow/rules/model.smk"
+include: "workflow/rules/inference.smk"
+include: "workflow/rules/validation.smk"
+include: "workflow/rules/report.smk"

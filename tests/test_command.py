@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -169,7 +170,7 @@ def test_a_killed_run_resumes_and_one_core_gives_the_same_bytes(table, out):
     with subprocess.Popen(
         [*COMMAND, "run", table, "--out", again, *FLAGS], start_new_session=True
     ) as process:
-        while process.poll() is None and not (again / "work/table/selection.pkl").exists():
+        while process.poll() is None and not (again / "work/table/model.json").exists():
             time.sleep(0.02)
         os.killpg(process.pid, signal.SIGKILL)
     assert not (again / "report.html").exists()
@@ -193,6 +194,17 @@ def test_an_edit_redoes_only_what_changed_and_a_failure_leaves_the_results(table
     with pytest.raises(SystemExit, match="no column 'nothing'"):
         main(["run", "--out", str(copy), "--cell", "z,nothing"])
     assert results(copy) == edited
+
+
+def test_another_name_for_python_or_a_stray_profile_changes_nothing(table, out, tmp_path):
+    (tmp_path / "config.yaml").write_text("forceall: true\n")
+    python = Path(sys.executable).with_name(f"python3.{sys.version_info.minor}")
+    subprocess.run(
+        [python, "-m", "multimix", "run", table, "--out", out, *FLAGS],
+        env=os.environ | {"SNAKEMAKE_PROFILE": str(tmp_path)},
+        check=True,
+    )
+    assert "Nothing to be done" in (out / "work/snakemake.log").read_text()
 
 
 def test_a_foreign_or_busy_folder_is_left_alone(table, out, tmp_path):

@@ -1,20 +1,23 @@
 """The config, and what the Snakefile reruns."""
 
+import os
 import re
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import yaml
 from conftest import FIXTURES, ROOT
 
 from multimix import DataError
+from multimix.datasets import make_children
 from multimix.pipeline import config as configuration
 from multimix.pipeline.fingerprint import files_of
 from multimix.pipeline.plan import Plan
 from multimix.pipeline.schema import SECTIONS
-from multimix.pipeline.steps import Job, check
+from multimix.pipeline.steps import check
 
 SMALL = {
     "datasets": {
@@ -30,13 +33,13 @@ SMALL = {
 }
 
 
-def snakemake(folder, *arguments):
+def snakemake(folder, *arguments, snakefile=ROOT / "Snakefile"):
     command = [
         sys.executable,
         "-m",
         "snakemake",
         "--snakefile",
-        ROOT / "Snakefile",
+        snakefile,
         "--cores",
         "2",
         *arguments,
@@ -46,8 +49,8 @@ def snakemake(folder, *arguments):
     )
 
 
-def planned(folder, *arguments):
-    result = snakemake(folder, "--dry-run", *arguments)
+def planned(folder, *arguments, **options):
+    result = snakemake(folder, "--dry-run", *arguments, **options)
     assert result.returncode == 0, result.stdout
     return set(re.findall(r"^(?:local)?rule (\w+):", result.stdout, re.MULTILINE)) - {"all"}
 
@@ -80,6 +83,63 @@ def test_a_changed_parameter_reruns_only_what_it_affects(project, change, rules)
     assert "publish_kids_assignments" not in found
 
 
+def test_a_value_that_moves_to_another_key_is_a_change(project):
+    assert "validate" in planned(project, "--config", "validation={folds: 5, trees: 2}")
+
+
+def test_steps_exchange_no_pickles(project):
+    files = [path for path in (project / "work").rglob("[!.]*") if path.is_file()]
+    assert {path.suffix for path in files} <= {
+        *(".json", ".parquet", ".npz", ".csv", ".html", ".svg", ".log", ".lock")
+    }
+
+
+def test_a_config_file_given_outside_the_project_brings_no_other_data_sets(tmp_path):
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(SMALL))
+    rules = planned(tmp_path, "--configfile", "mine.yaml")
+    assert {rule.split("_")[1] for rule in rules if rule.startswith("publish")} == {"kids"}
+    assert "publish_prostate_report" in planned(tmp_path)
+
+
+def test_a_table_is_watched_by_its_content(tmp_path):
+    config = {"datasets": {"t": {"path": "t.csv"}}}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    table, target = tmp_path / "t.csv", "work/t/dataset.parquet"
+    assert "there is no file 't.csv'" in snakemake(tmp_path, target).stdout
+    make_children(20, 1).to_csv(table, index=False)
+    assert snakemake(tmp_path, target).returncode == 0
+    table.touch()
+    assert planned(tmp_path, target) == set()
+    make_children(20, 2).to_csv(table, index=False)
+    os.utime(table, (0, 0))
+    assert planned(tmp_path, target) == {"ingest"}
+
+
+def test_the_manuals_module_runs_on_a_table_that_another_rule_makes(tmp_path):
+    manual = (ROOT / "docs/module.md").read_text()
+    snakefile = tmp_path / "Snakefile"
+    snakefile.write_text(re.search(r"```snakemake\n(.*?)```", manual, re.DOTALL)[1])
+    make_children(100).to_csv(tmp_path / "export.csv", index=False)
+    result = snakemake(tmp_path, snakefile=snakefile)
+    assert result.returncode == 0, result.stdout
+    assigned = (tmp_path / "clustering/results/cohort/assignments.csv").read_text()
+    assert len(assigned.splitlines()) == 201
+    assert planned(tmp_path, snakefile=snakefile) == set()
+    make_children(90).to_csv(tmp_path / "export.csv", index=False)
+    assert {"clean", "multimix_ingest", "multimix_select"} <= planned(tmp_path, snakefile=snakefile)
+
+
+def test_the_conda_environment_has_the_projects_bounds():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    environment = yaml.safe_load((ROOT / "workflow/envs/steps.yaml").read_text())
+    *from_conda, from_pip = environment["dependencies"]
+    in_environment = {name.replace("-base", "") for name in from_conda + from_pip["pip"]} - {"pip"}
+    required = {f"python{declared['requires-python']}", *declared["dependencies"]}
+    assert in_environment <= required
+    not_in_steps = {re.match(r"\w+", package)[0] for package in required - in_environment}
+    assert not_in_steps == {"filelock", "pydantic", "pyyaml", "rich", "snakemake"}
+
+
 def test_a_fresh_clone_with_results_computes_everything(project, tmp_path):
     shutil.copytree(project / "results", tmp_path / "results")
     shutil.copy(project / "config.yaml", tmp_path)
@@ -108,7 +168,6 @@ def test_a_steps_fingerprint_covers_the_code_it_runs_and_no_other():
         ({"datasets": {"t": {}}}, "datasets.t needs a `path`"),
         ({"selection": {"cells": "ful"}}, "selection.cells: 'ful' is not one of: search"),
         ({"datasets": {"t": {"lable": "y", "path": "t.csv"}}}, "datasets.t.lable"),
-        ({"datasets": {"t": {"path": "nowhere.csv"}}}, "no file 'nowhere.csv'"),
         ({"version": 2}, "format version 2"),
     ],
 )
@@ -161,7 +220,6 @@ def test_a_version_1_config_still_opens_whole():
 def test_a_version_1_config_still_finds_the_bundled_table(tmp_path, monkeypatch):
     stored = yaml.safe_load((FIXTURES / "format-1/config.yaml").read_text())
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "survey.csv").touch()
     assert (ROOT / "src/multimix/datasets/prostate.csv").samefile(
         Plan(stored).datasets["prostate"]["path"]
     )
@@ -170,4 +228,4 @@ def test_a_version_1_config_still_finds_the_bundled_table(tmp_path, monkeypatch)
 def test_a_missed_published_figure_fails_the_check(tmp_path):
     (tmp_path / "r.csv").write_text("study,quantity,ok\nprostate,K,true\nchildren,t,false\n")
     with pytest.raises(ValueError, match="children, t"):
-        check.run(Job({}, [tmp_path / "r.csv"], [tmp_path / "ok"]))
+        check.run(reproduction=tmp_path / "r.csv", passed=tmp_path / "ok")

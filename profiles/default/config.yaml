@@ -1,5 +1,5 @@
-# After a crash the same command resumes. The workflow holds a lock of its own, which the
-# system releases when a run dies; Snakemake's would have to be removed by hand.
+# After a crash the same command resumes. The workflow takes a lock in place of
+# Snakemake's: see workflow/rules/common.smk.
 rerun-incomplete: true
 nolock: true
 scheduler: greedy

@@ -1,7 +1,41 @@
-# A job runs one module of multimix.pipeline.steps. Its `call` names the module and holds its settings
-# and a hash of the code that it imports, so a change to either reruns it and nothing else.
-STEP = "{params.call} --threads {threads} --input {input:q} --output {output:q} 2>&1 | tee {log:q}"
-ENVIRONMENT = str(Path(workflow.basedir, "environment.yml"))
+import hashlib
+import json
+import os
+import re
+import sys
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+from snakemake.exceptions import WorkflowError
+from snakemake.settings.types import DeploymentMethod
+
+from multimix.base.errors import DataError
+from multimix.pipeline import PACKAGE
+from multimix.pipeline.fingerprint import fingerprint
+from multimix.pipeline.plan import Plan
+from multimix.pipeline.schema import SECTIONS
+
+
+@contextmanager
+def without_traceback():
+    try:
+        yield
+    except DataError as error:
+        raise WorkflowError(str(error)) from None
+
+
+with without_traceback():
+    plan = Plan(config)
+
+ENVIRONMENT = "../envs/steps.yaml"
+
+# These paths reach a job through its environment. In its params or its command, another way of
+# starting Python would count as a change, and rerun everything.
+uses_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+os.environ.update(
+    MULTIMIX_PYTHON="python" if uses_conda else sys.executable,
+    MULTIMIX_LAUNCHER=str(PACKAGE / "pipeline/launch.py"),
+)
 
 
 wildcard_constraints:
@@ -11,5 +45,81 @@ wildcard_constraints:
     protocol="simulated|observed",
 
 
+# The system releases this lock when a run dies. Snakemake's would have to be removed by hand.
+folder_lock = FileLock("work/workflow.lock")
+
+
 onstart:
-    plan.lock()
+    try:
+        folder_lock.acquire(timeout=0)
+    except Timeout:
+        raise WorkflowError("Another run is using this folder. Wait for it to end.") from None
+
+
+def step(name, settings=True):
+    """The command that calls `run` in multimix.pipeline.steps.NAME.
+
+    It holds a hash of the code that the step imports, so that an edit there reruns the rule.
+    """
+    return (
+        f'"$MULTIMIX_PYTHON" -P "$MULTIMIX_LAUNCHER" {name} --code {fingerprint(name)}'
+        + " --threads {threads} --files {params.files:q}"
+        + " --settings {params.settings:q}" * settings
+        + " 2>&1 | tee {log:q}"
+    )
+
+
+def named_files(wildcards, input, output):
+    """A job's files, for its step. An input called `after` is only waited for."""
+    files = dict([*input.items(), *output.items()])
+    return json.dumps({name: paths for name, paths in files.items() if paths and name != "after"})
+
+
+def as_json(**settings):
+    """One param for all settings. Snakemake compares params without their names, so it would
+    miss a change from `bootstrap: 100, lrt: 0` to `bootstrap: 0, lrt: 100`."""
+    return lambda wildcards: json.dumps(
+        {name: value(wildcards) if callable(value) else value for name, value in settings.items()}
+    )
+
+
+def setting(path):
+    """A key of the config, such as `selection.tol`, as it applies to the job's data set."""
+    section, key = path.split(".")
+    return lambda wildcards: plan.datasets[wildcards.dataset][section][key]
+
+
+def writes(result):
+    return lambda wildcards: result in plan.results_of(wildcards.dataset)
+
+
+def data_keys(wildcards):
+    """The keys of a data set that say where its table is, and what its columns are for."""
+    others = ("title", "folder", "replica", *SECTIONS)
+    entry = plan.datasets[wildcards.dataset]
+    return {key: value for key, value in entry.items() if key not in others}
+
+
+def is_made_upstream(path):
+    return any(other.is_producer(path) for other in workflow.rules)
+
+
+def table_file(wildcards):
+    """The user's table. `local` keeps a module's prefix off its path."""
+    path = plan.datasets[wildcards.dataset]["path"]
+    if path and is_made_upstream(path):
+        return local(path)
+    with without_traceback():
+        plan.require_table(wildcards.dataset)
+    # Snakemake would take {name} for a wildcard and <name> for a path variable, with no way to
+    # escape them. The step then takes the path from its settings.
+    return [] if not path or re.search("[{<]", path) else ancient(local(path))
+
+
+def table_digest(wildcards):
+    """A given table is watched by its content, since its replacement may be an older file."""
+    path = plan.datasets[wildcards.dataset]["path"]
+    if not path or is_made_upstream(path):
+        return None
+    with open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]

@@ -1,13 +1,23 @@
 rule resample:
     """One share of the bootstrap, likelihood-ratio and stability replicates."""
     input:
-        "work/{dataset}/selection.pkl",
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
     output:
-        "work/{dataset}/resample/{share}.pkl",
+        replicates="work/{dataset}/resample/{share}.npz",
     log:
         "work/logs/{dataset}/resample-{share}.log",
     params:
-        call=plan.call("resample"),
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            share=lambda wildcards: int(wildcards.share),
+            shares=plan.resampling_jobs,
+            bootstrap=setting("inference.bootstrap"),
+            lrt=setting("inference.lrt"),
+            stability=setting("inference.stability"),
+            n_init=setting("inference.n_init"),
+        ),
     threads: 1
     resources:
         mem_mb=plan.memory,
@@ -15,23 +25,23 @@ rule resample:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("resample")
 
 
 rule infer:
-    """Standard errors, diagnostics and outcomes."""
+    """Standard errors and diagnostics."""
     input:
-        "work/{dataset}/dataset.pkl",
-        "work/{dataset}/selection.pkl",
-        plan.resamples,
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
+        replicates=plan.resamples,
     output:
-        "work/{dataset}/inference.pkl",
-        "work/{dataset}/out/parameters.csv",
-        "work/{dataset}/out/residuals.csv",
+        diagnostics="work/{dataset}/diagnostics.npz",
+        parameters="work/{dataset}/out/parameters.csv",
+        residuals="work/{dataset}/out/residuals.csv",
     log:
         "work/logs/{dataset}/infer.log",
     params:
-        call=plan.call("infer"),
+        files=named_files,
     threads: plan.table_threads
     resources:
         mem_mb=plan.memory,
@@ -39,21 +49,21 @@ rule infer:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("infer", settings=False)
 
 
 rule outcomes:
     """Outcomes by cluster, corrected for classification error."""
     input:
-        "work/{dataset}/dataset.pkl",
-        "work/{dataset}/selection.pkl",
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
     output:
-        "work/{dataset}/out/outcomes.csv",
-        "work/{dataset}/outcomes.pkl",
+        outcomes="work/{dataset}/out/outcomes.csv",
+        for_report="work/{dataset}/outcomes.npz",
     log:
         "work/logs/{dataset}/outcomes.log",
     params:
-        call=plan.call("outcomes"),
+        files=named_files,
     threads: 1
     resources:
         mem_mb=plan.memory,
@@ -61,20 +71,24 @@ rule outcomes:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("outcomes", settings=False)
 
 
 rule impute_multiple:
     """Completed copies of the table that carry parameter uncertainty."""
     input:
-        "work/{dataset}/dataset.pkl",
-        "work/{dataset}/selection.pkl",
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
     output:
-        "work/{dataset}/out/imputations.csv",
+        imputations="work/{dataset}/out/imputations.csv",
     log:
         "work/logs/{dataset}/impute_multiple.log",
     params:
-        call=plan.call("impute_multiple"),
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            n_copies=setting("inference.imputations"),
+        ),
     threads: plan.table_threads
     resources:
         mem_mb=plan.memory,
@@ -82,4 +96,4 @@ rule impute_multiple:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("impute_multiple")

@@ -1,12 +1,16 @@
 rule ingest:
     """Read or generate the table, and fix its column kinds and levels."""
+    input:
+        table=table_file,
     output:
-        "work/{dataset}/dataset.pkl",
-        "work/{dataset}/columns.json",
+        dataset="work/{dataset}/dataset.parquet",
+        columns="work/{dataset}/columns.json",
     log:
         "work/logs/{dataset}/ingest.log",
     params:
-        call=plan.call("ingest"),
+        files=named_files,
+        settings=as_json(entry=data_keys),
+        digest=table_digest,
     threads: plan.table_threads
     resources:
         mem_mb=plan.memory,
@@ -14,19 +18,28 @@ rule ingest:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("ingest")
 
 
 rule explore:
     """Fit the candidate models for some values of K."""
     input:
-        "work/{dataset}/dataset.pkl",
+        dataset="work/{dataset}/dataset.parquet",
     output:
-        "work/{dataset}/explore/{share}.pkl",
+        trials="work/{dataset}/explore/{share}.npz",
     log:
         "work/logs/{dataset}/explore-{share}.log",
     params:
-        call=plan.call("explore"),
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            n_components=plan.counts_to_explore,
+            cells=setting("selection.cells"),
+            criterion=setting("selection.criterion"),
+            n_init=setting("selection.n_init"),
+            max_iter=setting("selection.max_iter"),
+            tol=setting("selection.tol"),
+        ),
     threads: plan.explore_threads
     resources:
         mem_mb=plan.memory,
@@ -34,22 +47,31 @@ rule explore:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("explore")
 
 
 rule select:
     """Choose among the candidates, and converge the winner."""
     input:
-        "work/{dataset}/dataset.pkl",
-        plan.explorations,
+        dataset="work/{dataset}/dataset.parquet",
+        trials=plan.explorations,
     output:
-        "work/{dataset}/selection.pkl",
-        "work/{dataset}/out/selection.csv",
-        "work/{dataset}/choice.json",
+        model="work/{dataset}/model.json",
+        selection="work/{dataset}/selection.npz",
+        models_tried="work/{dataset}/out/selection.csv",
+        choice="work/{dataset}/choice.json",
     log:
         "work/logs/{dataset}/select.log",
     params:
-        call=plan.call("select"),
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            cells=setting("selection.cells"),
+            criterion=setting("selection.criterion"),
+            n_init=setting("selection.n_init"),
+            max_iter=setting("selection.max_iter"),
+            tol=setting("selection.tol"),
+        ),
     threads: plan.table_threads
     resources:
         mem_mb=plan.memory,
@@ -57,22 +79,22 @@ rule select:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("select")
 
 
 rule assign:
     """Assign every row, and impute its missing values."""
     input:
-        "work/{dataset}/dataset.pkl",
-        "work/{dataset}/selection.pkl",
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
     output:
-        "work/{dataset}/out/assignments.csv",
-        "work/{dataset}/out/imputed.csv",
-        "work/{dataset}/out/profiles.csv",
+        assignments="work/{dataset}/out/assignments.csv",
+        imputed="work/{dataset}/out/imputed.csv",
+        profiles="work/{dataset}/out/profiles.csv",
     log:
         "work/logs/{dataset}/assign.log",
     params:
-        call=plan.call("assign"),
+        files=named_files,
     threads: plan.table_threads
     resources:
         mem_mb=plan.memory,
@@ -80,22 +102,27 @@ rule assign:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("assign", settings=False)
 
 
 rule discretize:
     """Choose cut points, apply them, and save them with the model."""
     input:
-        "work/{dataset}/dataset.pkl",
-        "work/{dataset}/selection.pkl",
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
     output:
-        "work/{dataset}/out/model.json",
-        "work/{dataset}/out/discretized.csv",
-        "work/{dataset}/out/bins.csv",
+        model_with_bins="work/{dataset}/out/model.json",
+        discretized="work/{dataset}/out/discretized.csv",
+        bins="work/{dataset}/out/bins.csv",
     log:
         "work/logs/{dataset}/discretize.log",
     params:
-        call=plan.call("discretize"),
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            method=setting("discretize.method"),
+            total_bins=setting("discretize.total_bins"),
+        ),
     threads: plan.table_threads
     resources:
         mem_mb=plan.memory,
@@ -103,4 +130,4 @@ rule discretize:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("discretize")

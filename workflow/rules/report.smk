@@ -1,14 +1,34 @@
+from importlib.metadata import version
+
+
 rule report:
     """Draw the figures and write the page."""
     input:
-        plan.report_inputs,
+        dataset="work/{dataset}/dataset.parquet",
+        model_with_bins="work/{dataset}/out/model.json",
+        selection="work/{dataset}/selection.npz",
+        diagnostics="work/{dataset}/diagnostics.npz",
+        outcomes=branch(writes("outcomes.csv"), "work/{dataset}/outcomes.npz"),
+        missingness=branch(writes("missingness.csv"), "work/{dataset}/out/missingness.csv"),
+        detail=branch(writes("missingness.csv"), plan.detail_at_highest_rate),
+        validation=branch(writes("validation.csv"), "work/{dataset}/validation.npz"),
+        reproduction=branch(plan.replica, "work/reproduction.csv"),
+        after=plan.staged_tables,
     output:
-        "work/{dataset}/out/report.html",
-        directory("work/{dataset}/out/figures"),
+        page="work/{dataset}/out/report.html",
+        figures=directory("work/{dataset}/out/figures"),
     log:
         "work/logs/{dataset}/report.log",
     params:
-        call=plan.call("report"),
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            title=plan.title,
+            replica=plan.replica,
+            depends_on=setting("missingness.depends_on"),
+            formats=setting("report.formats"),
+            snakemake_version=version("snakemake"),
+        ),
     threads: 1
     resources:
         mem_mb=plan.memory,
@@ -16,17 +36,18 @@ rule report:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("report")
 
 
 rule replicas:
     """Rerun the published protocols."""
     output:
-        "work/reproduction.csv",
+        reproduction="work/reproduction.csv",
     log:
         "work/logs/replicas.log",
     params:
-        call=plan.call("replicas"),
+        files=named_files,
+        settings=as_json(seed=plan.config["seed"]),
     threads: 1
     resources:
         mem_mb=2000,
@@ -34,19 +55,27 @@ rule replicas:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("replicas")
 
 
 rule overview:
     """The headline tables and figures of all data sets."""
     input:
-        plan.overview_inputs(),
+        reproduction="work/reproduction.csv",
+        choices=expand("work/{dataset}/choice.json", dataset=plan.datasets),
+        figures=plan.staged_by_dataset("figures"),
+        missingness=plan.staged_by_dataset("missingness.csv"),
+        ttests=plan.staged_by_dataset("ttests.csv"),
     output:
-        "work/README.md",
+        page="work/README.md",
     log:
         "work/logs/overview.log",
     params:
-        call=plan.call("overview"),
+        files=named_files,
+        settings=as_json(
+            folders=plan.linked_folders(),
+            formats={name: entry["report"]["formats"] for name, entry in plan.datasets.items()},
+        ),
     threads: 1
     resources:
         mem_mb=2000,
@@ -54,19 +83,19 @@ rule overview:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("overview")
 
 
 rule check_reproduction:
     """Fail if a published figure was missed."""
     input:
-        plan.published("work/reproduction.csv"),
+        reproduction=plan.at_top("reproduction.csv"),
     output:
-        "work/reproduction.ok",
+        passed="work/reproduction.ok",
     log:
         "work/logs/check.log",
     params:
-        call=plan.call("check"),
+        files=named_files,
     threads: 1
     resources:
         mem_mb=2000,
@@ -74,27 +103,27 @@ rule check_reproduction:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("check", settings=False)
 
 
 # Results are replaced whole, and only once their report is ready, so a failed run leaves the
 # earlier ones as they were. `update` stops Snakemake from deleting them first.
-for title, staged, published, ready in plan.publications():
+for title, staged, published, after in plan.publications(with_reproduction=True):
 
     rule:
         name:
-            f"publish_{title}"
+            title
         localrule: True
         input:
-            staged,
-            ancient(ready),
+            staged=staged,
+            after=ancient(after),
         output:
-            update(directory(published) if staged.endswith("figures") else published),
+            published=update(directory(published) if staged.endswith("figures") else published),
         log:
-            f"work/logs/publish-{title}.log",
+            f"work/logs/{title}.log",
         params:
-            call=plan.call("publish"),
+            files=named_files,
         conda:
             ENVIRONMENT
         shell:
-            STEP
+            step("publish", settings=False)

@@ -1,14 +1,24 @@
 rule inject:
     """Delete values at one rate, in every replicate, and refit."""
     input:
-        "work/{dataset}/dataset.pkl",
-        "work/{dataset}/selection.pkl",
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
     output:
-        "work/{dataset}/inject/{rate}.pkl",
+        scores="work/{dataset}/inject/{rate}.parquet",
+        detail="work/{dataset}/inject/{rate}.npz",
     log:
         "work/logs/{dataset}/inject-{rate}.log",
     params:
-        call=plan.call("inject"),
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            rate=plan.rate,
+            depends_on=plan.depends_on_at_rate,
+            replicates=plan.replicates_at_rate,
+            max_rows=setting("missingness.max_rows"),
+            n_components=setting("selection.n_components"),
+            criterion=setting("selection.criterion"),
+        ),
     threads: 1
     resources:
         mem_mb=plan.memory,
@@ -16,19 +26,19 @@ rule inject:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("inject")
 
 
 rule missingness:
     """Gather the rates."""
     input:
-        plan.injections,
+        scores=plan.injection_scores,
     output:
-        "work/{dataset}/out/missingness.csv",
+        missingness="work/{dataset}/out/missingness.csv",
     log:
         "work/logs/{dataset}/missingness.log",
     params:
-        call=plan.call("missingness"),
+        files=named_files,
     threads: 1
     resources:
         mem_mb=plan.memory,
@@ -36,20 +46,31 @@ rule missingness:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("missingness", settings=False)
 
 
 rule validate:
     """Train and score the classifiers on every hold-out of one protocol and rate."""
     input:
-        "work/{dataset}/dataset.pkl",
-        "work/{dataset}/selection.pkl",
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
     output:
-        "work/{dataset}/validate/{protocol}-{rate}.pkl",
+        scores="work/{dataset}/validate/{protocol}-{rate}.parquet",
     log:
         "work/logs/{dataset}/validate-{protocol}-{rate}.log",
     params:
-        call=plan.call("validate"),
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            protocol=lambda wildcards: wildcards.protocol,
+            rate=plan.rate,
+            depends_on=plan.depends_on_at_rate,
+            folds=setting("validation.folds"),
+            methods=setting("validation.methods"),
+            trees=setting("validation.trees"),
+            max_rows=setting("validation.max_rows"),
+            total_bins=setting("discretize.total_bins"),
+        ),
     threads: 1
     resources:
         mem_mb=plan.memory,
@@ -57,21 +78,22 @@ rule validate:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("validate")
 
 
 rule ttest:
     """Test discretized against continuous columns."""
     input:
-        plan.validations,
+        scores=plan.validations,
     output:
-        "work/{dataset}/out/validation.csv",
-        "work/{dataset}/out/ttests.csv",
-        "work/{dataset}/validation.pkl",
+        validation="work/{dataset}/out/validation.csv",
+        ttests="work/{dataset}/out/ttests.csv",
+        for_report="work/{dataset}/validation.npz",
     log:
         "work/logs/{dataset}/ttest.log",
     params:
-        call=plan.call("ttest"),
+        files=named_files,
+        settings=as_json(alpha=setting("validation.alpha")),
     threads: 1
     resources:
         mem_mb=plan.memory,
@@ -79,4 +101,4 @@ rule ttest:
     conda:
         ENVIRONMENT
     shell:
-        STEP
+        step("ttest")

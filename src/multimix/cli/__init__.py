@@ -1,1 +1,1 @@
-"""The user's commands, and the thin steps that rules call."""
+"""The user's commands."""

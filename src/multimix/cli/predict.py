@@ -25,10 +25,8 @@ def _columns_of(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
 def _predictions(args: Namespace) -> pd.DataFrame:
     model = Multimix.load(args.model)
-    schemas = [
-        model.schema_,
-        *([model.schema_.covariates.schema] if model.schema_.covariates else []),
-    ]
+    covariate_schema = model.schema_.covariates.schema if model.schema_.covariates else None
+    schemas = [schema for schema in (model.schema_, covariate_schema) if schema]
     if not all(schema.by_name for schema in schemas):
         raise DataError("This model was fitted on an array, so its columns have no names to match.")
     columns = [column for schema in schemas for column in schema.columns]
@@ -42,9 +40,7 @@ def _predictions(args: Namespace) -> pd.DataFrame:
         **reading,
     )
     X = _columns_of(frame, model.schema_)
-    covariates = (
-        _columns_of(frame, model.schema_.covariates.schema) if model.schema_.covariates else None
-    )
+    covariates = _columns_of(frame, covariate_schema) if covariate_schema else None
     kept = (
         frame[spelled_as_in(frame, [args.id])]
         if args.id
@@ -66,7 +62,7 @@ def execute(args: Namespace) -> None:
     if (
         args.out
         and args.out.exists()
-        and any(own.exists() and args.out.samefile(own) for own in (args.table, args.model))
+        and any(path.exists() and args.out.samefile(path) for path in (args.table, args.model))
     ):
         raise DataError(f"--out {str(args.out)!r} is one of the inputs. Choose another file.")
     with warnings.catch_warnings(record=True) as caught:

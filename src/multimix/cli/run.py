@@ -2,6 +2,7 @@
 
 import filecmp
 import json
+import os
 import re
 import subprocess
 import sys
@@ -52,21 +53,28 @@ def _holding(folder: Path) -> Iterator[None]:
 def _follow(args: Namespace, plan: Plan, terminal: Terminal) -> None:
     """Run Snakemake, keep its log, and pass on what the user needs from it."""
     work, lines, unshown = args.out / "work", [], list(plan.datasets)
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    # A profile that the user set for other workflows could send these jobs to a cluster.
+    environment = {key: value for key, value in os.environ.items() if key != "SNAKEMAKE_PROFILE"}
 
     def show_columns() -> None:
-        for name in [own for own in unshown if (work / own / "columns.json").exists()]:
+        for name in [name for name in unshown if (work / name / "columns.json").exists()]:
             terminal.columns(json.loads((work / name / "columns.json").read_bytes()))
             unshown.remove(name)
 
     with (
         (work / "snakemake.log").open("w", encoding="utf-8") as log,
         subprocess.Popen(
-            _command(args), cwd=args.out, encoding="utf-8", errors="replace", **pipes
-        ) as process,  # type: ignore[call-overload]
+            _command(args),
+            cwd=args.out,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as process,
         terminal.progress() as advance,
     ):
-        for line in process.stdout:
+        for line in process.stdout or ():
             log.write(line)
             log.flush()
             lines.append(line.rstrip())
@@ -85,10 +93,10 @@ def _follow(args: Namespace, plan: Plan, terminal: Terminal) -> None:
 
 
 def _cause(lines: list[str], log: Path) -> str:
-    if own := [
+    if messages := [
         line.removeprefix(failures.PREFIX) for line in lines if line.startswith(failures.PREFIX)
     ]:
-        return own[0]
+        return messages[0]
     tail = "\n".join(line[:200] for line in lines[-12:])
     return f"The workflow failed. Its log is {log}, and ends:\n{tail}"
 
@@ -113,6 +121,8 @@ def execute(args: Namespace) -> None:
         config = folder.updated_config()
         with chdir(args.out):
             plan = Plan(config)
+            for name in plan.datasets:
+                plan.require_table(name)
         folder.save(config)
         _follow(args, plan, terminal)
         for name in plan.datasets:

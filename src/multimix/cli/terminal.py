@@ -38,9 +38,9 @@ class Terminal:
             table.add_column(
                 heading, overflow="fold", justify="right" if heading == "missing" else "left"
             )
-        for own in read["columns"]:
-            kind = own["kind"] or f"set aside: {own['set_aside']}"
-            table.add_row(_printable(own["column"]), kind, f"{own['missing']:.1%}")
+        for column in read["columns"]:
+            kind = column["kind"] or f"set aside: {column['set_aside']}"
+            table.add_row(_printable(column["column"]), kind, f"{column['missing']:.1%}")
         self.console.print(table)
         for note in read["notes"]:
             self.say(f"Note: {note}")

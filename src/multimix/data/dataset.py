@@ -1,23 +1,14 @@
 """A data set of the workflow: its table, and the role of each column, fixed once."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from multimix.base.errors import DataError, quoted
-from multimix.data.schema import Schema, require_columns
-from multimix.data.source import Source
-from multimix.datasets.children import make_children
-from multimix.files.reading import read_table
-from multimix.files.reading.roles import reason_to_set_aside
+from multimix.data.schema import require_columns
 from multimix.files.reading.values import fold
-
-_MOST_CLASSES = 50
-_ROLES = {"id": "id", "label": "label", "weights": "weights", "covariates": "covariate"}
-_ROLES |= {"outcomes": "outcome", "outcomes_by": "outcome group", "drop": "dropped"}
 
 
 def spelled_as_in(frame: pd.DataFrame, names: Iterable[object]) -> list[str]:
@@ -31,10 +22,6 @@ def spelled_as_in(frame: pd.DataFrame, names: Iterable[object]) -> list[str]:
     return found
 
 
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else [value] if isinstance(value, str) else list(value)
-
-
 @dataclass(eq=False)
 class Dataset:
     frame: pd.DataFrame  # every row and column, as read
@@ -43,78 +30,6 @@ class Dataset:
     options: dict[str, Any]  # for `Multimix`: kinds, transforms, families and the kind of weights
     notes: list[str]
     missing_codes: list[Any]
-
-    @staticmethod
-    def load(entry: Mapping[str, Any]) -> "Dataset":
-        """From the data keys of an entry under `datasets:`."""
-        numeric = [*entry["continuous"], *entry["transforms"], *entry["families"]]
-        if entry["generate"]:
-            frame = make_children(entry["generate"]["n_per_sex"], entry["generate"]["seed"])
-        else:
-            frame = read_table(
-                entry["path"],
-                text=[*_listed(entry["id"]), *entry["drop"]],
-                categorical=[
-                    *entry["categorical"],
-                    *_listed(entry["label"]),
-                    *_listed(entry["outcomes_by"]),
-                ],
-                continuous=[*numeric, *_listed(entry["weights"])],
-                **entry["read"],
-            )
-        notes = frame.attrs.pop("notes", [])
-        roles = {key: spelled_as_in(frame, _listed(entry[key])) for key in _ROLES}
-        numeric, categorical = (
-            spelled_as_in(frame, numeric),
-            spelled_as_in(frame, entry["categorical"]),
-        )
-        aside = {name: _ROLES[key] for key in reversed(_ROLES) for name in roles[key]}
-        for name, series in frame.items():
-            if name not in aside and (
-                reason := reason_to_set_aside(series, name in numeric + categorical)
-            ):
-                aside[name] = reason
-        modelled = frame.drop(columns=list(aside))
-        if modelled.columns.empty:
-            reasons = "; ".join(f"{name!r}: {why}" for name, why in list(aside.items())[:10])
-            raise DataError(f"No column is left to cluster on ({reasons}).")
-
-        def for_modelled(key: str) -> dict[str, Any]:
-            pairs = zip(spelled_as_in(frame, entry[key]), entry[key].values(), strict=True)
-            return {name: value for name, value in pairs if name not in aside}
-
-        options: dict[str, Any] = {key: for_modelled(key) for key in ("transforms", "families")}
-        categorical, numeric = (
-            [name for name in own if name not in aside] for own in (categorical, numeric)
-        )
-        schema = Schema.infer(Source(modelled, None), categorical, numeric, options["transforms"])
-        options["categorical"] = [column.name for column in schema.categorical]
-        options["continuous"] = [column.name for column in schema.numeric]
-        options["weight_kind"] = entry["weight_kind"] or "frequency"
-        kinds = {name: kind for kind in ("categorical", "continuous") for name in options[kind]}
-        kinds |= options["families"]
-        columns = pd.DataFrame(
-            {
-                "column": frame.columns,
-                "kind": [kinds.get(name, "") for name in frame.columns],
-                "missing": frame.isna().mean().to_numpy(),
-                "set_aside": [aside.get(name, "") for name in frame.columns],
-            }
-        )
-        dataset = Dataset(frame, columns, roles, options, notes, entry["read"].get("missing", []))
-        dataset._check_roles(entry)
-        return dataset
-
-    def _check_roles(self, entry: Mapping[str, Any]) -> None:
-        if self.roles["weights"] and not entry["weight_kind"]:
-            raise DataError(
-                "Say what the weights are: --weight-kind frequency or --weight-kind sampling."
-            )
-        if self.label is not None and not 2 <= self.label.nunique() <= _MOST_CLASSES:
-            raise DataError(
-                f"The label {quoted(self.roles['label'])} has {self.label.nunique()} distinct "
-                f"value(s), and needs from 2 to {_MOST_CLASSES}."
-            )
 
     @property
     def X(self) -> pd.DataFrame:

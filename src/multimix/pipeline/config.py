@@ -21,7 +21,11 @@ def _part_at(location: list[Any]) -> type[Part]:
             return Config
         case ["datasets", _]:
             return Entry
-    return {**SECTIONS, "read": Reading, "generate": Generating}[location[-1]]
+        case [*_, "read"]:
+            return Reading
+        case [*_, "generate"]:
+            return Generating
+    return SECTIONS[location[-1]]
 
 
 def _explain(error: Any) -> str:

@@ -6,13 +6,13 @@ import pandas as pd
 
 def with_columns(frame: pd.DataFrame, changed: pd.DataFrame) -> pd.DataFrame:
     """Every input column in its place, with the modelled ones replaced."""
-    return pd.DataFrame({name: changed.get(name, own) for name, own in frame.items()}, copy=False)
+    return pd.DataFrame({name: changed.get(name, old) for name, old in frame.items()}, copy=False)
 
 
 def beside(added: pd.DataFrame, kept: pd.DataFrame, added_first: bool = False) -> pd.DataFrame:
     """New columns beside the user's. On a clash of names, the user's is marked, not lost."""
     names = {*added.columns, *kept.columns}
-    for name in [own for own in kept.columns if own in added.columns]:
+    for name in kept.columns.intersection(added.columns):
         marked = f"{name} (input)"
         while marked in names:
             marked += "*"

@@ -16,6 +16,7 @@ from multimix.estimator.search import Selection
 class Findings:
     title: str
     seed: int
+    snakemake_version: str  # a job in a conda environment cannot look it up
     dataset: Dataset
     selection: Selection
     inference: dict[str, Any]
@@ -27,9 +28,6 @@ class Findings:
     validation: dict[str, Any] | None = None
     replica: str | None = None
     reproduction: pd.DataFrame | None = None
-
-    def __post_init__(self) -> None:
-        self.discretizer.model_ = self.model  # the same model, with its training rows
 
     @property
     def model(self) -> Multimix:

@@ -87,7 +87,6 @@ def write_report(findings: Findings, page: Path, folder: Path, formats: Sequence
             (folder / f"{name}.{suffix}").write_bytes(files[suffix])
         embedded[name] = "data:image/svg+xml;base64," + base64.b64encode(files["svg"]).decode()
     versions = {"multimix": multimix.__version__, "Python": platform.python_version()}
-    versions |= {
-        name: version(name) for name in ("numpy", "numba", "scikit-learn", "pandas", "snakemake")
-    }
+    versions |= {name: version(name) for name in ("numpy", "numba", "scikit-learn", "pandas")}
+    versions["snakemake"] = findings.snakemake_version
     write_text(render("report.html", f=findings, figures=embedded, versions=versions), page)

@@ -1,18 +1,18 @@
+from pathlib import Path
+
+from multimix.estimator.mixture import Multimix
 from multimix.files.writing import write_csv
-from multimix.model.profiles import profiles
+from multimix.model.profiles import profiles as cluster_profiles
 from multimix.pipeline import outputs
-from multimix.pipeline.steps import Job, load
+from multimix.pipeline.dataset_file import read_dataset
 
 
-def run(job: Job) -> None:
-    dataset, selection = map(load, job.inputs)
-    model, X, covariates = selection.best_, dataset.X, dataset.covariates
-    others = dataset.frame.drop(columns=[*X.columns, *dataset.roles["id"]])
-    kept = outputs.beside(dataset.identifiers.to_frame(), others, added_first=True)
-    write_csv(
-        outputs.assignments(kept, model.predict_proba(X, covariates=covariates)), job.outputs[0]
-    )
-    write_csv(
-        outputs.with_columns(dataset.frame, model.impute(X, covariates=covariates)), job.outputs[1]
-    )
-    write_csv(profiles(model.mixture_), job.outputs[2])
+def run(*, dataset: Path, model: Path, assignments: Path, imputed: Path, profiles: Path) -> None:
+    data, fitted = read_dataset(dataset), Multimix.load(model)
+    X, covariates = data.X, data.covariates
+    others = data.frame.drop(columns=[*X.columns, *data.roles["id"]])
+    kept = outputs.beside(data.identifiers.to_frame(), others, added_first=True)
+    probabilities = fitted.predict_proba(X, covariates=covariates)
+    write_csv(outputs.assignments(kept, probabilities), assignments)
+    write_csv(outputs.with_columns(data.frame, fitted.impute(X, covariates=covariates)), imputed)
+    write_csv(cluster_profiles(fitted.mixture_), profiles)

@@ -1,17 +1,28 @@
+from pathlib import Path
+
 from multimix.estimator.discretizer import MixtureDiscretizer
+from multimix.estimator.mixture import Multimix
 from multimix.files.writing import write_csv
 from multimix.pipeline import outputs
-from multimix.pipeline.steps import Job, load
+from multimix.pipeline.dataset_file import read_dataset
 
 
-def run(job: Job) -> None:
-    dataset, selection = map(load, job.inputs)
-    method, total_bins, seed = (job.settings[key] for key in ("method", "total_bins", "seed"))
+def run(
+    *,
+    dataset: Path,
+    model: Path,
+    model_with_bins: Path,
+    discretized: Path,
+    bins: Path,
+    seed: int,
+    method: str,
+    total_bins: int | None,
+) -> None:
+    data = read_dataset(dataset)
     discretizer = MixtureDiscretizer(
-        method, total_bins=total_bins, model=selection.best_, random_state=seed
+        method, total_bins=total_bins, model=Multimix.load(model), random_state=seed
     )
-    discretizer.fit(dataset.X, covariates=dataset.covariates).save(
-        job.outputs[0], missing_codes=dataset.missing_codes
-    )
-    write_csv(outputs.with_columns(dataset.frame, discretizer.transform(dataset.X)), job.outputs[1])
-    write_csv(discretizer.ranges_, job.outputs[2])
+    discretizer.fit(data.X, covariates=data.covariates)
+    discretizer.save(model_with_bins, missing_codes=data.missing_codes)
+    write_csv(outputs.with_columns(data.frame, discretizer.transform(data.X)), discretized)
+    write_csv(discretizer.ranges_, bins)

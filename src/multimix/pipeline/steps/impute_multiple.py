@@ -1,19 +1,22 @@
+from pathlib import Path
+
 import pandas as pd
 
 from multimix.files.writing import write_csv
 from multimix.inference.imputation import multiple_imputation
 from multimix.pipeline import outputs
-from multimix.pipeline.steps import Job, load
+from multimix.pipeline.dataset_file import read_dataset
+from multimix.pipeline.models import model_with_rows
 
 
-def run(job: Job) -> None:
-    dataset, selection = map(load, job.inputs)
-    count, seed = job.settings["imputations"], job.settings["seed"]
+def run(*, dataset: Path, model: Path, imputations: Path, seed: int, n_copies: int) -> None:
+    data = read_dataset(dataset)
+    fitted = model_with_rows(model, data)
     copies = multiple_imputation(
-        selection.best_, dataset.X, count, covariates=dataset.covariates, random_state=seed
+        fitted, data.X, n_copies, covariates=data.covariates, random_state=seed
     )
     stacked = pd.concat(
-        [outputs.with_columns(dataset.frame, own) for own in copies], ignore_index=True
+        [outputs.with_columns(data.frame, copy) for copy in copies], ignore_index=True
     )
-    numbers = pd.DataFrame({"imputation": stacked.index // len(dataset.frame) + 1})
-    write_csv(outputs.beside(numbers, stacked, added_first=True), job.outputs[0])
+    numbers = pd.DataFrame({"imputation": stacked.index // len(data.frame) + 1})
+    write_csv(outputs.beside(numbers, stacked, added_first=True), imputations)

@@ -1,5 +1,6 @@
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,43 +8,54 @@ import pandas as pd
 
 from multimix import inference
 from multimix.base.errors import DataError
+from multimix.estimator.mixture import Multimix
 from multimix.files.writing import write_csv
 from multimix.inference.summary import summarize
-from multimix.pipeline.steps import Job, dump, load
+from multimix.pipeline.bundles import read_bundle, write_bundle
+from multimix.pipeline.dataset_file import read_dataset
+from multimix.pipeline.models import model_with_rows
 
 
-def _with_draws(model: Any, draws: np.ndarray) -> pd.DataFrame:
+def _estimates(model: Multimix, draws: list[np.ndarray]) -> pd.DataFrame:
+    estimates = summarize(model.mixture_, model.errors_)
+    if not draws:
+        return estimates
     model.summary()  # the bootstrap leaves out what the information matrix cannot identify
-    return summarize(model.mixture_, model.errors_, draws=draws)
+    resampled = summarize(model.mixture_, model.errors_, draws=np.vstack(draws))
+    return estimates.join(resampled[["se", "lower", "upper"]].add_prefix("bootstrap_"))
 
 
-def run(job: Job) -> None:
-    dataset, selection, *shares = map(load, job.inputs)
-    model = selection.best_
+def run(
+    *,
+    dataset: Path,
+    model: Path,
+    replicates: Sequence[Path] = (),
+    diagnostics: Path,
+    parameters: Path,
+    residuals: Path,
+) -> None:
+    data, shares = read_dataset(dataset), [read_bundle(path) for path in replicates]
+    fitted = model_with_rows(model, data)
 
     def gathered(key: str) -> list[Any]:
         return [share[key] for share in shares if key in share]
 
-    parameters = summarize(model.mixture_, model.errors_)
-    if draws := gathered("bootstrap"):
-        resampled = _with_draws(model, np.vstack(draws))[["se", "lower", "upper"]]
-        parameters = parameters.join(resampled.add_prefix("bootstrap_"))
     results = {
-        "parameters": parameters,
-        "n_bootstrap": sum(map(len, draws)),
-        "residuals": inference.bivariate_residuals(model),
-        "margins": inference.margins(model),
-        "classification": inference.classification_table(model),
-        "unusual": inference.unusual_rows(model, dataset.X, covariates=dataset.covariates),
+        "parameters": _estimates(fitted, gathered("bootstrap")),
+        "n_bootstrap": sum(map(len, gathered("bootstrap"))),
+        "residuals": inference.bivariate_residuals(fitted),
+        "margins": inference.margins(fitted),
+        "classification": inference.classification_table(fitted),
+        "unusual": inference.unusual_rows(fitted, data.X, covariates=data.covariates),
         "stability": pd.concat(gathered("stability")) if gathered("stability") else None,
         "lrt": [
-            replace(parts[0], simulated=np.concatenate([part.simulated for part in parts]))
+            parts[0] | {"simulated": np.concatenate([part["simulated"] for part in parts])}
             for parts in zip(*gathered("lrt"), strict=True)
         ],
         "g_squared": None,
     }
     with suppress(DataError):  # it applies to small tables of categories only
-        results["g_squared"] = inference.g_squared(model)
-    dump(results, job.outputs[0])
-    write_csv(parameters, job.outputs[1])
-    write_csv(results["residuals"], job.outputs[2])
+        results["g_squared"] = inference.g_squared(fitted)._asdict()
+    write_bundle(results, diagnostics)
+    write_csv(results["parameters"], parameters)
+    write_csv(results["residuals"], residuals)

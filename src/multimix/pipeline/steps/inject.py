@@ -1,19 +1,35 @@
+from pathlib import Path
+
 import pandas as pd
 
-from multimix.pipeline.steps import Job, dump
-from multimix.pipeline.steps.studies import Study
+from multimix.estimator.mixture import Multimix
+from multimix.files.writing import write_parquet
+from multimix.pipeline.bundles import write_bundle
+from multimix.pipeline.dataset_file import read_dataset
+from multimix.pipeline.studies import study_sample
 from multimix.studies.missingness import MissingnessStudy
 
 
-def run(job: Job) -> None:
-    settings, own = job.settings, Study.of(job)
-    study = MissingnessStudy(own.X, own.label, own.template, own.depends_on, settings["seed"])
+def run(
+    *,
+    dataset: Path,
+    model: Path,
+    scores: Path,
+    detail: Path,
+    seed: int,
+    rate: float,
+    replicates: int,
+    depends_on: str | None,
+    max_rows: int,
+    n_components: list[int],
+    criterion: str,
+) -> None:
+    sample = study_sample(read_dataset(dataset), Multimix.load(model), depends_on, max_rows, seed)
+    study = MissingnessStudy(sample.X, sample.label, sample.template, sample.depends_on, seed)
     rows = [
         row
-        for replicate in range(settings["replicates"])
-        for row in study.replicate(
-            settings["rate"], replicate, settings["n_components"], settings["criterion"]
-        )
+        for replicate in range(replicates)
+        for row in study.replicate(rate, replicate, n_components, criterion)
     ]
-    detail = study.detail(settings["rate"], own.identifiers)
-    dump({"scores": pd.DataFrame(rows), "detail": detail}, job.outputs[0])
+    write_parquet(pd.DataFrame(rows), scores)
+    write_bundle(study.detail(rate, sample.identifiers), detail)

@@ -1,28 +1,31 @@
 import json
-import os
+from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 
-from multimix.pipeline.steps import Job
 from multimix.report.overview import write_overview
 
 
-def run(job: Job) -> None:
+def run(
+    *,
+    reproduction: Path,
+    choices: list[Path],
+    figures: list[Path],
+    missingness: Sequence[Path] = (),
+    ttests: Sequence[Path] = (),
+    page: Path,
+    folders: dict[str, str],
+    formats: dict[str, list[str]],
+) -> None:
     studies = []
-    for name, folder in job.settings["folders"].items():
-        files = {path.name: path for path in job.inputs if path.parts[1] == name}
-        tables = {
-            stem: pd.read_csv(files[f"{stem}.csv"])
-            for stem in ("missingness", "ttests")
-            if f"{stem}.csv" in files
-        }
+    for name, choice, drawn in zip(folders, choices, figures, strict=True):
         study = {
             "name": name,
-            "folder": os.path.relpath(folder, job.settings["results"]),
-            "choice": json.loads(files["choice.json"].read_bytes()),
-            "figures": sorted(
-                path.name for path in files["figures"].glob(f"*.{job.settings['formats'][name][0]}")
-            ),
+            "folder": folders[name],
+            "choice": json.loads(choice.read_bytes()),
+            "figures": sorted(path.name for path in drawn.glob(f"*.{formats[name][0]}")),
         }
-        studies.append(study | tables)
-    write_overview(studies, pd.read_csv(job.inputs[0]), job.outputs[0])
+        tables = [path for path in (*missingness, *ttests) if path.parent == drawn.parent]
+        studies.append(study | {path.stem: pd.read_csv(path) for path in tables})
+    write_overview(studies, pd.read_csv(reproduction), page)

@@ -1,8 +1,7 @@
 import shutil
 from pathlib import Path
 
-from multimix.files.writing import replacing
-from multimix.pipeline.steps import Job
+from multimix.files.writing import replacing, write_text
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -10,17 +9,15 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, partial)
 
 
-def run(job: Job) -> None:
-    source, target = job.inputs[0], job.outputs[0]
-    if not source.is_dir():
-        _copy(source, target)
+def run(*, staged: Path, published: Path) -> None:
+    if not staged.is_dir():
+        _copy(staged, published)
         return
     # Only figures that an earlier run listed are removed: the user may keep files here too.
-    listing = target / ".figures"
-    names = sorted(file.name for file in source.iterdir() if not file.name.startswith("."))
+    listing = published / ".figures"
+    names = sorted(file.name for file in staged.iterdir() if not file.name.startswith("."))
     for name in names:
-        _copy(source / name, target / name)
+        _copy(staged / name, published / name)
     for stale in set(listing.read_text().split() if listing.exists() else ()) - set(names):
-        (target / Path(stale).name).unlink(missing_ok=True)
-    with replacing(listing) as partial:
-        partial.write_text("\n".join(names) + "\n")
+        (published / Path(stale).name).unlink(missing_ok=True)
+    write_text("\n".join(names) + "\n", listing)

@@ -1,29 +1,55 @@
+from pathlib import Path
+
 import pandas as pd
 
 from multimix.estimator.discretizer import MixtureDiscretizer
-from multimix.pipeline.steps import Job, load
+from multimix.estimator.search import Selection
+from multimix.inference.clusters import LikelihoodRatioTest
+from multimix.pipeline.bundles import read_bundle
+from multimix.pipeline.dataset_file import read_dataset
 from multimix.report.findings import Findings
 from multimix.report.page import write_report
 
 
-def run(job: Job) -> None:
-    files = {path.name: path for path in job.inputs}
-    injected = [path for path in job.inputs if path.parent.name == "inject"]
-    pickled = {
-        path.stem: load(path)
-        for path in job.inputs
-        if path.suffix == ".pkl" and path not in injected
-    }
-    tables = {
-        name: pd.read_csv(files[f"{name}.csv"])
-        for name in ("missingness", "reproduction")
-        if f"{name}.csv" in files
-    }
+def run(
+    *,
+    dataset: Path,
+    model_with_bins: Path,
+    selection: Path,
+    diagnostics: Path,
+    outcomes: Path | None = None,
+    missingness: Path | None = None,
+    detail: Path | None = None,
+    validation: Path | None = None,
+    reproduction: Path | None = None,
+    page: Path,
+    figures: Path,
+    title: str,
+    seed: int,
+    depends_on: str | None,
+    replica: str | None,
+    formats: list[str],
+    snakemake_version: str,
+) -> None:
+    data, discretizer = read_dataset(dataset), MixtureDiscretizer.load(model_with_bins)
+    assert discretizer.model_ is not None
+    model = discretizer.model_.use_data(data.X, **data.fit_keywords)
+    inference = read_bundle(diagnostics)
+    inference["lrt"] = [LikelihoodRatioTest(**test) for test in inference["lrt"]]
     findings = Findings(
-        **{key: job.settings[key] for key in ("title", "seed", "depends_on", "replica")},
-        **pickled,
-        **tables,
-        discretizer=MixtureDiscretizer.load(files["model.json"]),
-        detail=load(injected[0])["detail"] if injected else None,
+        title=title,
+        seed=seed,
+        snakemake_version=snakemake_version,
+        dataset=data,
+        selection=Selection(model, **read_bundle(selection)),
+        inference=inference,
+        discretizer=discretizer,
+        outcomes=read_bundle(outcomes) if outcomes else None,
+        missingness=pd.read_csv(missingness) if missingness else None,
+        depends_on=depends_on,
+        detail=read_bundle(detail) if detail else None,
+        validation=read_bundle(validation) if validation else None,
+        replica=replica,
+        reproduction=pd.read_csv(reproduction) if reproduction else None,
     )
-    write_report(findings, job.outputs[0], job.outputs[1], job.settings["formats"])
+    write_report(findings, page, figures, formats)

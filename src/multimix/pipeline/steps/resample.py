@@ -1,25 +1,40 @@
+from pathlib import Path
 from typing import Any
 
+from multimix import inference
 from multimix.inference.bootstrap import bootstrap_estimates
-from multimix.inference.clusters import likelihood_ratio_test, stability
-from multimix.pipeline.steps import Job, dump, load
+from multimix.pipeline.bundles import write_bundle
+from multimix.pipeline.dataset_file import read_dataset
+from multimix.pipeline.models import model_with_rows
 
 
-def run(job: Job) -> None:
-    model, settings = load(job.inputs[0]).best_, job.settings
-    seed, n_init, share, shares = (settings[key] for key in ("seed", "n_init", "share", "shares"))
+def run(
+    *,
+    dataset: Path,
+    model: Path,
+    replicates: Path,
+    seed: int,
+    share: int,
+    shares: int,
+    bootstrap: int,
+    lrt: int,
+    stability: int,
+    n_init: int,
+) -> None:
+    fitted = model_with_rows(model, read_dataset(dataset))
+    starts: dict[str, Any] = {"n_init": n_init, "random_state": seed}
 
-    def numbers(key: str) -> range:
-        return range(settings[key] * share // shares, settings[key] * (share + 1) // shares)
+    def share_of(total: int) -> range:
+        return range(total * share // shares, total * (share + 1) // shares)
 
     results: dict[str, Any] = {}
-    if own := numbers("bootstrap"):
-        results["bootstrap"] = bootstrap_estimates(model, own, seed)
-    if own := numbers("stability"):
-        results["stability"] = stability(model, n_replicates=own, n_init=n_init, random_state=seed)
-    if own := numbers("lrt"):
+    if numbers := share_of(bootstrap):
+        results["bootstrap"] = bootstrap_estimates(fitted, numbers, seed)
+    if numbers := share_of(stability):
+        results["stability"] = inference.stability(fitted, n_replicates=numbers, **starts)
+    if numbers := share_of(lrt):
         results["lrt"] = [
-            likelihood_ratio_test(model, count, n_replicates=own, n_init=n_init, random_state=seed)
-            for count in range(max(1, model.n_components - 1), model.n_components + 1)
+            vars(inference.likelihood_ratio_test(fitted, count, n_replicates=numbers, **starts))
+            for count in range(max(1, fitted.n_components - 1), fitted.n_components + 1)
         ]
-    dump(results, job.outputs[0])
+    write_bundle(results, replicates)

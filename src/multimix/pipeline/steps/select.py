@@ -1,27 +1,45 @@
+from pathlib import Path
+from typing import Any
+
 from multimix.files.writing import write_csv, write_json
 from multimix.inference.information import within_budget
 from multimix.inference.models import training_rows
-from multimix.pipeline.steps import Job, dump, load
-from multimix.pipeline.steps.explore import selector_for
+from multimix.pipeline.bundles import read_bundle, write_bundle
+from multimix.pipeline.dataset_file import read_dataset
+from multimix.pipeline.models import search_for
+from multimix.selection.trials import Trial
 
 _ERROR_BUDGET = 2e11  # rows × parameters²
 
 
-def run(job: Job) -> None:
-    dataset, *shares = map(load, job.inputs)
-    explored = {count: trials for share in shares for count, trials in share.items()}
-    selection = selector_for(dataset, job.settings).conclude(explored)
-    model, table = selection.best_, selection.table_
-    if within_budget(model.mixture_, training_rows(model), _ERROR_BUDGET):
-        model.summary()  # computes the standard errors once, for every later step
-    dump(selection, job.outputs[0])
-    write_csv(table, job.outputs[1])
-    choice = {
-        "n_components": model.n_components,
-        "weights": model.weights_.tolist(),
-        "cells": table.cells[table.chosen].item(),
-        "criterion": selection.criterion.upper(),
-        "value": table[selection.criterion][table.chosen].item(),
-        "notes": selection.notes_,
+def run(
+    *,
+    dataset: Path,
+    trials: list[Path],
+    model: Path,
+    selection: Path,
+    models_tried: Path,
+    choice: Path,
+    **settings: Any,
+) -> None:
+    explored = {
+        count: [Trial.from_record(record, params) for record, params in records]
+        for path in trials
+        for count, records in read_bundle(path)
     }
-    write_json(choice, job.outputs[2])
+    found = search_for(read_dataset(dataset), **settings).conclude(explored)
+    best, tried = found.best_, found.table_
+    if within_budget(best.mixture_, training_rows(best), _ERROR_BUDGET):
+        best.summary()  # computes the standard errors once, for every later step
+    best.save(model)
+    write_bundle({name: value for name, value in vars(found).items() if name != "best_"}, selection)
+    write_csv(tried, models_tried)
+    summary = {
+        "n_components": best.n_components,
+        "weights": best.weights_.tolist(),
+        "cells": tried.cells[tried.chosen].item(),
+        "criterion": found.criterion.upper(),
+        "value": tried[found.criterion][tried.chosen].item(),
+        "notes": found.notes_,
+    }
+    write_json(summary, choice)

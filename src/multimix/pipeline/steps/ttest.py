@@ -1,27 +1,22 @@
+from pathlib import Path
+
 import pandas as pd
 
 from multimix.files.writing import write_csv
-from multimix.pipeline.steps import Job, dump, load
+from multimix.pipeline.bundles import write_bundle
 from multimix.studies.ttests import compare
 
-_COLUMNS = [
-    "protocol",
-    "rate",
-    "holdout",
-    "classifier",
-    "method",
-    "bins",
-    "n_train",
-    "n_test",
-    "auroc",
-    "accuracy",
-    "roc",
-]
 
-
-def run(job: Job) -> None:
-    scores = pd.DataFrame([row for path in job.inputs for row in load(path)], columns=_COLUMNS)
-    tests = compare(scores, job.settings["alpha"])
-    write_csv(scores.drop(columns="roc").round(8), job.outputs[0])
-    write_csv(tests, job.outputs[1])
-    dump({"scores": scores, "tests": tests, "alpha": job.settings["alpha"]}, job.outputs[2])
+def run(
+    *, scores: list[Path], validation: Path, ttests: Path, for_report: Path, alpha: float
+) -> None:
+    parts = [pd.read_parquet(path) for path in scores]
+    # A part with no rows has no types, and would turn every column into objects.
+    gathered = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+    tests = compare(gathered, alpha)
+    write_csv(gathered.drop(columns="roc").round(8), validation)
+    write_csv(tests, ttests)
+    curves = gathered.roc.map(list)  # as JSON: thousands of small arrays are slow to store
+    write_bundle(
+        {"scores": gathered.assign(roc=curves), "tests": tests, "alpha": alpha}, for_report
+    )

@@ -1,23 +1,48 @@
 from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
 
 from multimix.base.errors import FitError
-from multimix.pipeline.steps import Job, dump
-from multimix.pipeline.steps.studies import Study
+from multimix.estimator.mixture import Multimix
+from multimix.files.writing import write_parquet
+from multimix.pipeline.dataset_file import read_dataset
+from multimix.pipeline.studies import study_sample
 from multimix.studies import holdouts
 from multimix.studies.classifiers import evaluate
 
+_COLUMNS = [
+    *("protocol", "rate", "holdout", "classifier", "method", "bins"),
+    *("n_train", "n_test", "auroc", "accuracy", "roc"),
+]
 
-def run(job: Job) -> None:
-    settings, study = job.settings, Study.of(job)
-    masking = settings["folds"], settings["rate"], study.depends_on, settings["seed"]
-    if settings["protocol"] == "simulated":
-        splits = holdouts.simulated(study.model, len(study.X), *masking)
+
+def run(
+    *,
+    dataset: Path,
+    model: Path,
+    scores: Path,
+    seed: int,
+    protocol: str,
+    rate: float,
+    depends_on: str | None,
+    folds: int,
+    methods: list[str],
+    total_bins: int | None,
+    trees: int,
+    max_rows: int,
+) -> None:
+    fitted = Multimix.load(model)
+    sample = study_sample(read_dataset(dataset), fitted, depends_on, max_rows, seed)
+    masking = folds, rate, sample.depends_on, seed
+    if protocol == "simulated":
+        splits = holdouts.simulated(fitted, len(sample.X), *masking)
     else:
-        splits = holdouts.observed(study.X, study.label, *masking)
-    options = [settings[key] for key in ("methods", "total_bins", "trees", "seed")]
+        splits = holdouts.observed(sample.X, sample.label, *masking)
     rows = []
     for number, split in enumerate(splits):
-        keys = {"protocol": settings["protocol"], "rate": settings["rate"], "holdout": number}
+        keys = {"protocol": protocol, "rate": rate, "holdout": number}
         with suppress(FitError):  # `n` in ttests.csv counts the hold-outs that could be fitted
-            rows += [keys | row for row in evaluate(split, study.template, *options)]
-    dump(rows, job.outputs[0])
+            arms = evaluate(split, sample.template, methods, total_bins, trees, seed)
+            rows += [keys | arm for arm in arms]
+    write_parquet(pd.DataFrame(rows, columns=_COLUMNS), scores)

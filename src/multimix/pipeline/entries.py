@@ -1,0 +1,106 @@
+"""From an entry under `datasets:` to a `Dataset`: read the table, and fix each column's role."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from multimix.base.errors import DataError, quoted
+from multimix.data.dataset import Dataset, spelled_as_in
+from multimix.data.schema import Schema
+from multimix.data.source import Source
+from multimix.files.reading import read_table
+from multimix.files.reading.roles import reason_to_set_aside
+
+Entry = Mapping[str, Any]
+_MOST_CLASSES = 50
+# The keys that take columns out of the model, and the reason that the user sees.
+_ROLES = {
+    "id": "id",
+    "label": "label",
+    "weights": "weights",
+    "covariates": "covariate",
+    "outcomes": "outcome",
+    "outcomes_by": "outcome group",
+    "drop": "dropped",
+}
+_NUMERIC_KEYS = ("continuous", "transforms", "families")
+
+
+def _names(entry: Entry, *keys: str) -> list[str]:
+    """The columns that these keys name, whether each holds one, a list or a mapping."""
+    values = [entry[key] for key in keys if entry[key] is not None]
+    return [name for value in values for name in ([value] if isinstance(value, str) else value)]
+
+
+def read_entry_table(path: Path, entry: Entry) -> pd.DataFrame:
+    return read_table(
+        path,
+        text=_names(entry, "id", "drop"),
+        categorical=_names(entry, "categorical", "label", "outcomes_by"),
+        continuous=_names(entry, *_NUMERIC_KEYS, "weights"),
+        **entry["read"],
+    )
+
+
+def _set_aside(frame: pd.DataFrame, roles: dict[str, list[str]], entry: Entry) -> dict[str, str]:
+    """The reason for each column that is not modelled."""
+    declared = spelled_as_in(frame, _names(entry, *_NUMERIC_KEYS, "categorical"))
+    aside = {name: _ROLES[key] for key in reversed(_ROLES) for name in roles[key]}
+    for name, series in frame.items():
+        if name not in aside and (reason := reason_to_set_aside(series, name in declared)):
+            aside[name] = reason
+    if len(aside) == frame.shape[1]:
+        reasons = "; ".join(f"{name!r}: {why}" for name, why in list(aside.items())[:10])
+        raise DataError(f"No column is left to cluster on ({reasons}).")
+    return aside
+
+
+def _model_options(frame: pd.DataFrame, aside: dict[str, str], entry: Entry) -> dict[str, Any]:
+    """Keywords for `Multimix`, with every modelled column's kind settled."""
+
+    def modelled(*keys: str) -> list[str]:
+        return [name for name in spelled_as_in(frame, _names(entry, *keys)) if name not in aside]
+
+    def by_column(key: str) -> dict[Any, str]:
+        pairs = zip(spelled_as_in(frame, entry[key]), entry[key].values(), strict=True)
+        return {name: value for name, value in pairs if name not in aside}
+
+    source, transforms = Source(frame.drop(columns=list(aside)), None), by_column("transforms")
+    schema = Schema.infer(source, modelled("categorical"), modelled(*_NUMERIC_KEYS), transforms)
+    return {
+        "transforms": transforms,
+        "families": by_column("families"),
+        "categorical": [column.name for column in schema.categorical],
+        "continuous": [column.name for column in schema.numeric],
+        "weight_kind": entry["weight_kind"] or "frequency",
+    }
+
+
+def dataset_from(frame: pd.DataFrame, entry: Entry) -> Dataset:
+    notes = frame.attrs.pop("notes", [])
+    roles = {key: spelled_as_in(frame, _names(entry, key)) for key in _ROLES}
+    aside = _set_aside(frame, roles, entry)
+    options = _model_options(frame, aside, entry)
+    kinds = {name: kind for kind in ("categorical", "continuous") for name in options[kind]}
+    kinds |= options["families"]
+    columns = pd.DataFrame(
+        {
+            "column": frame.columns,
+            "kind": [kinds.get(name, "") for name in frame.columns],
+            "missing": frame.isna().mean().to_numpy(),
+            "set_aside": [aside.get(name, "") for name in frame.columns],
+        }
+    )
+    dataset = Dataset(frame, columns, roles, options, notes, entry["read"].get("missing", []))
+    if roles["weights"] and not entry["weight_kind"]:
+        raise DataError(
+            "Say what the weights are: --weight-kind frequency or --weight-kind sampling."
+        )
+    if dataset.label is not None and not 2 <= dataset.label.nunique() <= _MOST_CLASSES:
+        raise DataError(
+            f"The label {quoted(roles['label'])} has {dataset.label.nunique()} distinct "
+            f"value(s), and needs from 2 to {_MOST_CLASSES}."
+        )
+    return dataset
