@@ -24,7 +24,7 @@ lint: .venv/ready
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-# After changing the dependencies in pyproject.toml. Needs uv.
+# After changing the dependencies in pyproject.toml.
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--extra dev --extra slurm pyproject.toml --output-file requirements.lock

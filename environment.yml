@@ -1,4 +1,5 @@
-# The dependencies are listed once, in pyproject.toml. Snakemake is not on conda-forge.
+# An environment to run the project in: conda env create --file environment.yml
+# pip installs the dependencies, since Snakemake is not on conda-forge.
 name: multimix
 channels:
   - conda-forge

@@ -41,7 +41,9 @@ def main(tracked, fresh):
     problems = [f"{path}: in one tree only" for path in sorted(old ^ new)]
     tables = sorted(path for path in old & new if path.suffix == ".csv")
     problems += [
-        f"{path}: {own}" for path in tables for own in differences(tracked / path, fresh / path)
+        f"{path}: {problem}"
+        for path in tables
+        for problem in differences(tracked / path, fresh / path)
     ]
     if (size := sum((fresh / path).stat().st_size for path in new)) > 10**7:
         problems.append(f"the results take {size:,} bytes, and may take 10 MB")
