@@ -33,9 +33,9 @@ def write_json(content: Any, path: str | os.PathLike[str]) -> None:
     write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", path)
 
 
-def write_parquet(frame: "pd.DataFrame", path: str | os.PathLike[str], **options: Any) -> None:
-    with replacing(path) as partial, partial.open("wb") as stream:
-        frame.to_parquet(stream, **options)
+def write_parquet(frame: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
+    with replacing(path) as partial:
+        frame.to_parquet(partial)
 
 
 def stream_csv(frame: "pd.DataFrame", stream: BinaryIO) -> None:
