@@ -120,7 +120,8 @@ def test_the_manuals_module_runs_on_a_table_that_another_rule_makes(tmp_path):
     snakefile = tmp_path / "Snakefile"
     snakefile.write_text(re.search(r"```snakemake\n(.*?)```", manual, re.DOTALL)[1])
     make_children(100).to_csv(tmp_path / "export.csv", index=False)
-    result = snakemake(tmp_path, snakefile=snakefile)
+    # Older Snakemakes look for their default scheduler's solver on the PATH.
+    result = snakemake(tmp_path, "--scheduler", "greedy", snakefile=snakefile)
     assert result.returncode == 0, result.stdout
     assigned = (tmp_path / "clustering/results/cohort/assignments.csv").read_text()
     assert len(assigned.splitlines()) == 201
