@@ -37,6 +37,8 @@ selection:
   n_init: 40  # starts for each model
   max_iter: 2000  # passes over the data for one start
   tol: 1.0e-8  # log-likelihood per row still to gain
+  search_rows: 3000  # the search explores on a sample of this size
+  search_iter: 150  # passes for one start while it explores
   jobs: 2  # the values of K are shared among this many jobs; results do not depend on it
 
 inference:  # numbers of replicates; 0 turns one off
@@ -45,6 +47,7 @@ inference:  # numbers of replicates; 0 turns one off
   stability: 0  # how well each cluster survives resampling
   imputations: 0  # completed copies of the table, for multiple imputation
   n_init: 10  # fresh starts in each replicate of lrt and stability
+  error_budget: 2.0e+11  # standard errors are computed up to this many rows × parameters²
   jobs: 2  # the replicates are shared among this many jobs; results do not depend on it
 
 missingness:

@@ -39,6 +39,8 @@ rule explore:
             n_init=setting("selection.n_init"),
             max_iter=setting("selection.max_iter"),
             tol=setting("selection.tol"),
+            search_rows=setting("selection.search_rows"),
+            search_iter=setting("selection.search_iter"),
         ),
     threads: plan.explore_threads
     resources:
@@ -71,6 +73,9 @@ rule select:
             n_init=setting("selection.n_init"),
             max_iter=setting("selection.max_iter"),
             tol=setting("selection.tol"),
+            search_rows=setting("selection.search_rows"),
+            search_iter=setting("selection.search_iter"),
+            error_budget=setting("inference.error_budget"),
         ),
     threads: plan.table_threads
     resources:

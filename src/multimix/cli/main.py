@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import multimix
+from multimix.base.criteria import CRITERIA
 from multimix.pipeline.failures import reporting_failures
 
 _RUN_EXAMPLES = """\
@@ -133,7 +134,7 @@ def _add_run(commands: Any) -> None:
         metavar="COLS",
         help="one cell, by hand; repeat for more",
     )
-    add("--criterion", choices=["bic", "aic", "icl", "sabic", "caic"], help="default: bic")
+    add("--criterion", choices=CRITERIA, help="default: bic")
     add(
         "--total-bins",
         type=int,

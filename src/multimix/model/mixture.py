@@ -143,7 +143,10 @@ class FittedMixture:
         return replace(self.reordered(order), cluster_of=renumbered)
 
     def canonical(self) -> "FittedMixture":
-        return self.merged(self.cluster_of)
+        weights = self.component_weights.round(6).tolist()
+        if self.n_clusters < len(weights) or len(set(weights)) < len(weights):
+            return self.merged(self.cluster_of)
+        return self.reordered(np.argsort(weights)[::-1])  # the usual case, in less time
 
     def _matched_across_levels(self) -> "FittedMixture":
         """See `Cell.matched_across_levels`."""

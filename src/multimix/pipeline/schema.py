@@ -15,6 +15,8 @@ from pydantic import (
     WrapValidator,
 )
 
+from multimix.base.criteria import CRITERIA
+
 VERSION = 1
 Item = TypeVar("Item")
 
@@ -81,10 +83,12 @@ class SelectionSection(Part):
         Literal["search"] | Partition | list[Partition],
         _one_of("search, independent, full, a list of cells, or a list of such partitions"),
     ] = "search"
-    criterion: Literal["bic", "aic", "icl", "sabic", "caic"] = "bic"
+    criterion: Literal[CRITERIA] = "bic"  # type: ignore[valid-type]
     n_init: Positive = 40
     max_iter: Positive = 2000
     tol: Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)] = 1e-8
+    search_rows: int = Field(default=3000, ge=100)
+    search_iter: Positive = 150
     jobs: Positive = 2
 
 
@@ -94,6 +98,7 @@ class InferenceSection(Part):
     stability: Count = 0
     imputations: Count = 0
     n_init: Positive = 10
+    error_budget: Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)] = 2e11
     jobs: Positive = 2
 
 

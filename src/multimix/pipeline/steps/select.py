@@ -9,8 +9,6 @@ from multimix.pipeline.dataset_file import read_dataset
 from multimix.pipeline.models import search_for
 from multimix.selection.trials import Trial
 
-_ERROR_BUDGET = 2e11  # rows × parameters²
-
 
 def run(
     *,
@@ -20,6 +18,7 @@ def run(
     selection: Path,
     models_tried: Path,
     choice: Path,
+    error_budget: float,
     **settings: Any,
 ) -> None:
     explored = {
@@ -29,7 +28,7 @@ def run(
     }
     found = search_for(read_dataset(dataset), **settings).conclude(explored)
     best, tried = found.best_, found.table_
-    if within_budget(best.mixture_, training_rows(best), _ERROR_BUDGET):
+    if within_budget(best.mixture_, training_rows(best), error_budget):
         best.summary()  # computes the standard errors once, for every later step
     best.save(model)
     write_bundle({name: value for name, value in vars(found).items() if name != "best_"}, selection)
