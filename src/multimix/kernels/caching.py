@@ -14,6 +14,7 @@ from numba.core.registry import cpu_target
 
 from multimix.kernels.buffers import CHECKED, OPTIONS
 
+_KERNELS = Path(__file__).parent
 _LOCK = threading.RLock()
 
 
@@ -33,13 +34,15 @@ _ANNOUNCER = _Announcer()
 
 
 @cache
-def cache_key() -> str:
-    """A digest of this folder's code, and of the processor's name and features.
+def cache_key(folder: Path = _KERNELS) -> str:
+    """A digest of the code here and in `folder`, and of the processor's name and features.
 
     Numba numbers a function's cache files without a lock. Two kinds of node that compile at once
     on a shared disk could claim the same file, and one would then load the other's instructions.
     """
-    code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    code = b"".join(
+        path.read_bytes() for path in sorted({*_KERNELS.glob("*.py"), *folder.glob("*.py")})
+    )
     processor = cpu_target.target_context.codegen().magic_tuple()
     return hashlib.sha256(code + repr((processor, CHECKED)).encode()).hexdigest()[:10]
 
@@ -47,8 +50,8 @@ def cache_key() -> str:
 class Kernel:
     """A function with one signature that runs without the GIL.
 
-    It may call functions in its own file and in this folder. Numba's cache watches only the
-    former, so `cache_key` goes into the cached name.
+    It may call functions in its own folder and in this one. Numba's cache watches only the
+    function's file, so `cache_key` goes into the cached name.
     """
 
     def __init__(self, function: Callable[..., Any], signature: Any, by_address: bool) -> None:
@@ -59,7 +62,8 @@ class Kernel:
         if self._compiled is None:
             with _LOCK, event.install_listener("numba:run_pass", _ANNOUNCER):
                 if self._compiled is None:
-                    self._function.__qualname__ += "_" + cache_key()
+                    folder = Path(self._function.__code__.co_filename).parent
+                    self._function.__qualname__ += "_" + cache_key(folder)
                     try:
                         self._compiled = self._compile(keep=True)
                     except (RuntimeError, OSError):  # no folder or no room for the cache
