@@ -38,8 +38,8 @@ selection:
   max_iter: 2000  # passes over the data for one start
   tol: 1.0e-8  # log-likelihood per row still to gain
   search_rows: 3000  # the search explores on a sample of this size
-  search_iter: 150  # passes for one start while it explores
-  jobs: 2  # the values of K are shared among this many jobs; results do not depend on it
+  search_iter: 80  # passes for one start while it explores
+  jobs: 2  # with given cells, the values of K are shared among this many jobs
 
 inference:  # numbers of replicates; 0 turns one off
   bootstrap: 0  # intervals for the parameters

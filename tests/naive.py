@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 from scipy import stats
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax, logsumexp, ndtr
 
 
 def as_general(cell, params):
@@ -57,9 +57,49 @@ COUNTS = {"poisson": _poisson, "negative_binomial": _negative_binomial}
 GENERAL = ("categorical", "univariate", "normal", "location")
 
 
+def latent_knots(item, shape):
+    """Widths from the polynomial, then a fixed weighted mean and spread."""
+    given = item.constants[:-2].reshape(item.n_segments, -1)
+    knots = np.append(0, np.exp(given[1:-1, 1] + given[1:-1, 2:] @ shape).cumsum())
+    weights = item.shares[1:] + item.shares[:-1]
+    knots -= np.average(knots, weights=weights)
+    if len(knots) > 1:
+        knots *= item.constants[-1] / np.sqrt(np.average(knots**2, weights=weights))
+    return np.concatenate([[-np.inf], knots + item.constants[-2], [np.inf]])
+
+
+def latent_log_density(cell, params, table, row, k):
+    """Mendell and Elston's updates on the items' full covariance, with no use of the traits."""
+    loading = params["loading"][k]
+    mean = params["mean"][k] + loading @ params["trait_mean"][k]
+    covariance = np.exp(params["trait_log_variance"][k]) * loading @ loading.T
+    covariance, total = covariance + np.diag(params["variance"][k]), 0.0
+    for j, item in enumerate(cell.items):
+        stored = table[item.column][row]
+        if not 0 <= stored < len(item.lookup) or (s := item.lookup[int(stored)]) < 0:
+            continue
+        (low, high), sd = (
+            latent_knots(item, params["shape"][k, j])[s : s + 2],
+            covariance[j, j] ** 0.5,
+        )
+        if item.exact[s]:
+            seen, left = low + stored % 1 * (high - low), 0.0
+            total += stats.norm.logpdf(seen, mean[j], sd) + np.log(high - low)
+        else:
+            a, b = (low - mean[j]) / sd, (high - mean[j]) / sd
+            seen, left = stats.truncnorm.stats(a, b, mean[j], sd)
+            total += np.log(ndtr(b) - ndtr(a) if a < 0 else ndtr(-a) - ndtr(-b))
+        slopes = covariance[j] / sd**2
+        mean = mean + slopes * (seen - mean[j])
+        covariance = covariance - np.outer(slopes, slopes) * (sd**2 - left)
+    return total
+
+
 def cell_log_density(cell, params, table, row, k):
     if cell.family in GENERAL:
         return logsumexp(cell_terms(cell, params, table, row, k)[0])
+    if cell.family == "latent":
+        return latent_log_density(cell, params, table, row, k)
     (value,) = (table[column][row] for column in cell.columns)
     if np.isnan(value):
         return 0.0

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from multimix import inject_missing
 from multimix.cells.registry import FAMILIES
+from multimix.data.grading import graded
 from multimix.data.source import Source
 from multimix.data.table import Table
 from multimix.data.training import training_table
@@ -17,7 +18,14 @@ from multimix.model.mixture import FittedMixture
 from multimix.model.spec import CellSpec, ModelSpec
 
 # Options to try beside each family's defaults.
-OPTIONS = {"categorical": [{"prior_rows": 2.0}]}
+OPTIONS = {
+    "categorical": [{"prior_rows": 2.0}],
+    "latent": [
+        {"traits": 0},
+        {"traits": 3, "differ": "loadings"},
+        {"traits": 2, "differ": "traits"},
+    ],
+}
 
 
 class Problem(NamedTuple):
@@ -33,7 +41,15 @@ def column(kind, signal, rng, n_levels):
         return np.array(list("abcdefghijklmn"))[rng.integers(n_levels, size=len(signal))]
     if kind == "counted":
         return rng.negative_binomial(2, 1 / (1 + rng.choice([1, 60]) * np.exp(signal / 8)))
-    return signal + rng.normal(size=len(signal))
+    z = signal + rng.normal(size=len(signal))
+    shapes = [
+        z,
+        np.exp(z / 2),
+        np.maximum(z, 0.5),
+        z.round(),
+        np.where(rng.random(len(z)) < 0.3, -9, z),
+    ]
+    return shapes[rng.integers(len(shapes))] if kind == "ordered" else z
 
 
 @st.composite
@@ -50,6 +66,7 @@ def problems(draw, family=None, plain=False):
         for kind, allowed in chosen.holds.items():
             most = 5 if kind == "measured" else 3
             kinds += [kind] * draw(st.sampled_from([n for n in allowed[:6] if n <= most]))
+        kinds = kinds or [next(iter(chosen.holds))]
         groups.append([f"{kind} {number}.{j}" for j, kind in enumerate(kinds)])
         for name, kind in zip(groups[-1], kinds, strict=True):
             n_levels = rng.choice([2, 3, 14] if len(kinds) == 1 else [2, 3])
@@ -60,10 +77,17 @@ def problems(draw, family=None, plain=False):
         covariates = pd.DataFrame({"dose": rng.normal(component), "site": rng.random(n_rows) < 0.5})
     counted = [name for name in X if name.startswith("counted")]
     table = training_table(Source(X), rng.uniform(1, 3, n_rows), covariates, counted=counted)
-    cells = []
+    any_scale = [
+        n for f, group in zip(families, groups, strict=True) if "ordered" in f.holds for n in group
+    ]
+    table, cells = graded(table, Source(X), any_scale), []
     for chosen, group in zip(families, groups, strict=True):
         sharing = "none" if plain else draw(st.sampled_from(chosen.sharings))
         options = {} if plain else draw(st.sampled_from([{}, *OPTIONS.get(chosen.family, [])]))
+        if chosen.family == "latent":
+            choices = {"o": ["auto", "spike", "none"], "n": ["auto", "nominal"]}
+            margins = tuple(draw(st.sampled_from(choices[name[0]])) for name in group)
+            options = options | {"margins": margins}
         cell = CellSpec.of([table.schema.named[name] for name in group], sharing, chosen.family)
         cells.append(cell._replace(options=tuple(options.items())))
     return Problem(X, covariates, table, started(ModelSpec(tuple(cells), k), table, rng), rng)
@@ -72,7 +96,7 @@ def problems(draw, family=None, plain=False):
 def started(spec, table, rng):
     engine = spec.engine(table.schema)
     posterior, params = rng.dirichlet(np.ones(spec.n_components), table.n_rows), engine.start.copy()
-    engine.fit_posterior(table, posterior, params)
+    engine.fit_posterior(table, posterior, params, limit=4)
     run = Run(params, table.weights[: table.n_rows] @ posterior, 0.0, 0.0, 0, False, HEALTHY)
     return FittedMixture.of(spec, engine, table, run)
 

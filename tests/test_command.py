@@ -103,6 +103,7 @@ def test_the_terminal_says_what_was_read_and_found(out):
         "Read 300 rows",
         "set aside: constant",
         "poisson",
+        "Verdict: 2 separate groups",
         "Model: K = 2",
         str(out / "report.html"),
     ):
@@ -162,7 +163,7 @@ def test_the_report_opens_offline_in_chromium(out, tmp_path):
     ).stdout
     n_figures = len(list(out.glob("figures/*.svg")))
     assert f"<title>{','.join(['true'] * n_figures)} fetched 0 overflows false</title>" in dom
-    assert "The rows fall into 2 clusters" in dom
+    assert "The rows form 2 separate groups" in dom
 
 
 def test_a_killed_run_resumes_and_one_core_gives_the_same_bytes(table, out):
@@ -256,3 +257,27 @@ def test_help_imports_nothing_heavy():
         subprocess.run([sys.executable, "-c", code], text=True, capture_output=True).stdout
         == "set()\n"
     )
+
+
+def test_limits_orders_wild_values_and_segments_reach_the_outputs(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    z = 0.8 * rng.normal(size=(400, 1)) + 0.6 * rng.normal(size=(400, 4))
+    table = pd.DataFrame(
+        {
+            "crp": np.where(z[:, 0] < -0.5, "<0.6", np.exp(z[:, 0]).round(2).astype(str)),
+            "pain": np.array(["none", "mild", "severe"])[np.digitize(z[:, 1], [-0.5, 0.7])],
+            "height": np.where(np.arange(400) == 9, 1750, 170 + 9 * z[:, 2]).round(1),
+            "visits": rng.poisson(np.exp(z[:, 3])),
+        }
+    )
+    table.to_csv(tmp_path / "t.csv", index=False)
+    flags = ["--k", "3", "--order", "pain=none,mild,severe"]
+    main(["run", str(tmp_path / "t.csv"), "--out", str(tmp_path / "o"), *flags])
+    shown = capsys.readouterr().out
+    for expected in ("with limits", "ordinal", "Verdict: one population", "are segments"):
+        assert expected in shown
+    assert "the 3 clusters here are segments" in (tmp_path / "o/report.html").read_text()
+    assert pd.read_csv(tmp_path / "o/wild.csv").to_numpy().tolist() == [[10, "height", 1750]]
+    assert pd.read_csv(tmp_path / "o/imputed.csv").crp.eq("<0.6").equals(table.crp.eq("<0.6"))
+    profile = pd.read_csv(tmp_path / "o/profiles.csv").query("column == 'pain'")
+    assert list(profile.level.unique()) == ["none", "mild", "severe"]

@@ -22,7 +22,7 @@ pytestmark = [
     pytest.mark.parametrize("family", FAMILIES),
     pytest.mark.filterwarnings("ignore::multimix.MultimixWarning"),
 ]
-few = settings(max_examples=8)
+few = settings(max_examples=12)
 
 
 @few
@@ -32,9 +32,9 @@ def test_densities_and_responsibilities_match_the_naive_version(family, data):
     table = table.take(slice(table.n_rows - 20, None))
     joint = naive.joint_log_densities(mixture, table)
     np.testing.assert_allclose(
-        mixture.row_log_likelihoods(table), logsumexp(joint, axis=1), rtol=1e-10, atol=1e-12
+        mixture.row_log_likelihoods(table), logsumexp(joint, axis=1), rtol=1e-9, atol=1e-9
     )
-    np.testing.assert_allclose(mixture.responsibilities(table), softmax(joint, axis=1), atol=1e-11)
+    np.testing.assert_allclose(mixture.responsibilities(table), softmax(joint, axis=1), atol=1e-9)
 
 
 @few

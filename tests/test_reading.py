@@ -55,9 +55,9 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, form):
     ("content", "message", "options"),
     [
         (
-            TEXT.replace("4.75", "<0.5"),
-            "'size' holds numbers, but row 6 holds '<0.5'",
-            {"missing": ["<0.5"]},
+            TEXT.replace("4.75", "low"),
+            "'size' holds numbers, but row 6 holds 'low'",
+            {"missing": ["low"]},
         ),
         (TEXT.replace("4.75", "lost"), "row 6 holds 'lost'", {"categorical": ["size"]}),
         (TEXT.replace("mild", "légère").encode("cp1252"), "--encoding", {"encoding": "cp1252"}),

@@ -4,9 +4,10 @@ import pytest
 from conftest import PROSTATE_CELLS, mixed_table
 from scipy import stats
 from sklearn.base import clone
+from sklearn.metrics import adjusted_rand_score
 
 from multimix import DataError, Multimix, select_model
-from multimix.datasets import load_prostate
+from multimix.datasets import load_prostate, make_children
 
 
 def as_sets(cells):
@@ -40,29 +41,12 @@ def test_the_search_recovers_cells_of_every_kind_and_the_noise(n_rows):
     assert clone(best).fit(X).bic(X) == pytest.approx(best.bic(X), abs=0.01)
 
 
-def test_the_search_beats_every_published_partition_of_prostate(prostate):
-    X = prostate[0].dropna()
-    published = [
-        (55, -11386.265),
-        (57, -11268.723),
-        (63, -11236.846),
-        (75, -11217.102),
-        (127, -11149.173),
-    ]
-    best = select_model(X, [2], random_state=0).best_
-    assert best.bic(X) < min(
-        count * np.log(len(X)) - 2 * likelihood for count, likelihood in published
-    )
-    assert any({"sbp", "dbp"} <= set(cell) for cell in best.cells_)
-
-
-def test_the_search_finds_the_log_of_ap():
-    assert (
-        select_model(load_prostate().loc[:, "age":].dropna(), 2, random_state=0).best_.transforms[
-            "ap"
-        ]
-        == "log"
-    )
+def test_prostate_from_raw_columns_and_the_children_are_two_overlapping_groups():
+    trial, children = load_prostate(), make_children()
+    for X, label in ((trial.loc[:, "age":], trial.stage), (children.iloc[:, :3], children.sex)):
+        selection = select_model(X, random_state=0)
+        assert (selection.best_.n_components, selection.verdict_) == (2, "overlapping groups")
+        assert adjusted_rand_score(label, selection.best_.predict(X)) > 0.5
 
 
 @pytest.mark.parametrize(

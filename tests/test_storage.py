@@ -64,3 +64,13 @@ def test_a_version_1_model_still_opens_whole():
         MixtureDiscretizer.load(folder / "model.json").transform(rows).u, rows.u_code
     )
     assert model.summary().se.notna().all()
+
+
+def test_a_version_2_model_still_opens_whole():
+    folder = FIXTURES / "format-2"
+    model, rows = Multimix.load(folder / "model.json"), pd.read_csv(folder / "rows.csv")
+    assert (model.n_components, model.extra_components) == (2, 1)
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 0], rows.probability_0, atol=1e-9)
+    np.testing.assert_allclose(model.score_samples(rows), rows.log_density, rtol=1e-9)
+    np.testing.assert_allclose(model.impute(rows).amount, rows.imputed_amount, rtol=1e-6)
+    assert model.summary().se.notna().mean() > 0.9

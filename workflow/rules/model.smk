@@ -22,7 +22,7 @@ rule ingest:
 
 
 rule explore:
-    """Fit the candidate models for some values of K."""
+    """Fit the given models for some values of K."""
     input:
         dataset="work/{dataset}/dataset.parquet",
     output:
@@ -39,10 +39,8 @@ rule explore:
             n_init=setting("selection.n_init"),
             max_iter=setting("selection.max_iter"),
             tol=setting("selection.tol"),
-            search_rows=setting("selection.search_rows"),
-            search_iter=setting("selection.search_iter"),
         ),
-    threads: plan.explore_threads
+    threads: plan.table_threads
     resources:
         mem_mb=plan.memory,
         runtime=480,
@@ -53,7 +51,7 @@ rule explore:
 
 
 rule select:
-    """Choose among the candidates, and converge the winner."""
+    """Search for the clusters, or choose among the given models; and give the verdict."""
     input:
         dataset="work/{dataset}/dataset.parquet",
         trials=plan.explorations,
@@ -61,6 +59,7 @@ rule select:
         model="work/{dataset}/model.json",
         selection="work/{dataset}/selection.npz",
         models_tried="work/{dataset}/out/selection.csv",
+        wild="work/{dataset}/out/wild.csv",
         choice="work/{dataset}/choice.json",
     log:
         "work/logs/{dataset}/select.log",
@@ -68,6 +67,7 @@ rule select:
         files=named_files,
         settings=as_json(
             seed=plan.config["seed"],
+            n_components=setting("selection.n_components"),
             cells=setting("selection.cells"),
             criterion=setting("selection.criterion"),
             n_init=setting("selection.n_init"),
@@ -77,7 +77,7 @@ rule select:
             search_iter=setting("selection.search_iter"),
             error_budget=setting("inference.error_budget"),
         ),
-    threads: plan.table_threads
+    threads: plan.select_threads
     resources:
         mem_mb=plan.memory,
         runtime=480,
@@ -92,6 +92,7 @@ rule assign:
     input:
         dataset="work/{dataset}/dataset.parquet",
         model="work/{dataset}/model.json",
+        selection="work/{dataset}/selection.npz",
     output:
         assignments="work/{dataset}/out/assignments.csv",
         imputed="work/{dataset}/out/imputed.csv",

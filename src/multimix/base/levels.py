@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 MOST_CATEGORY_VALUES = 7
+LIMIT = r"^([<>≤≥])=?\s*"  # the sign before a value beyond a limit, as in <0.5
 
 
 def level_text(value: object) -> str:

@@ -19,7 +19,8 @@ from multimix.kernels.caching import Kernel
 
 Sharing = Literal["none", "covariance", "all"]
 Arrays = dict[str, np.ndarray]
-MANY = range(1, 10**9)
+ANY = range(10**9)
+MANY = ANY[1:]
 ONE = range(1, 2)
 
 
@@ -75,6 +76,7 @@ class Part(ABC):
 
     kernels: ClassVar[tuple[Kernel, Kernel, Kernel, Kernel]]  # see kernels/protocol.py
     constraints: ClassVar[Mapping[str, Constraint]]  # for each array of parameters
+    cost = 1  # a row's work for each statistic, beside a normal cell's; for sharing among threads
     closed_form = True  # whether, given responsibilities, one M-step is exact
     n_components: int
 
@@ -150,6 +152,7 @@ class Cell(Part):
     family: ClassVar[str]
     holds: ClassVar[Mapping[Kind, range]]  # how many columns of each kind
     sharings: ClassVar[tuple[Sharing, ...]] = ("none", "all")
+    saturated = True  # whether each pair of its columns has parameters for their dependence
     default_options: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(
@@ -188,6 +191,24 @@ class Cell(Part):
     ) -> dict[Column, np.ndarray]:
         (column,) = self.columns
         return {column: self.marginal(params, column).draw(components, rng)}
+
+    def draw_given(
+        self,
+        params: Arrays,
+        scratch: Callable[[], np.ndarray],
+        components: np.ndarray,
+        rng: np.random.Generator,
+    ) -> dict[Column, np.ndarray] | None:
+        """Like `draw`, given each row's observed values. None leaves it to `conditional`."""
+        return None
+
+    def start_features(self, table: Table) -> np.ndarray | None:
+        """(features, rows) for starting partitions, if the stored values would not serve."""
+        return None
+
+    def start_params(self, features: np.ndarray, posterior: np.ndarray) -> Arrays:
+        """For a family with `start_features`: parameters near a weighted (rows, components)."""
+        raise NotImplementedError
 
     def check(self, table: Table, training: bool) -> None:
         """Raise if the table holds values that this family cannot model."""

@@ -71,7 +71,10 @@ class Distribution(ABC):
         self, given: Any, values: np.ndarray, missing: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         """(components, features, rows): each value, or its mean `given` its row, less this mean."""
-        return (np.where(missing, given.mean(), values) - self.mean())[:, None]
+        mean, rows = self.mean(), np.flatnonzero(missing)
+        residuals = values - mean
+        residuals[:, rows] = given.at(rows).mean() - mean
+        return residuals[:, None]
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,7 @@ class NormalMixture(Distribution):
 
     def quantile(self, probabilities: np.ndarray) -> np.ndarray:
         by_level = self.means + np.sqrt(self.variances) * ndtri(probabilities)
-        return _bisect(self.cdf, probabilities, by_level.min(axis=1), by_level.max(axis=1))
+        return bisect(self.cdf, probabilities, by_level.min(axis=1), by_level.max(axis=1))
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         levels = choose(of_component(self.weights, components), rng)
@@ -210,7 +213,7 @@ class Pooled(Distribution):
             return np.array([self.cdf(points)[k] for k, points in enumerate(z)])
 
         each, ones = self.by_component.quantile(probabilities), np.ones((len(self.shares), 1))
-        return _bisect(cdf, probabilities, ones * each.min(axis=0), ones * each.max(axis=0))
+        return bisect(cdf, probabilities, ones * each.min(axis=0), ones * each.max(axis=0))
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.by_component.draw(choose_by_component(self.shares, components, rng), rng)
@@ -219,7 +222,7 @@ class Pooled(Distribution):
         return self.by_component.grid(points)
 
 
-def _bisect(cdf: Function, targets: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def bisect(cdf: Function, targets: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """The smallest values between `low` and `high` at which `cdf` reaches `targets`."""
     for _ in range(60 if (low < high).any() else 0):
         middle = (low + high) / 2

@@ -114,6 +114,7 @@ class NegativeBinomialCell(Cell):
     family = "negative_binomial"
     kernels = (prepare, density, accumulate, update)
     closed_form = False
+    rows_needed = 2
     holds: ClassVar = {"counted": ONE}
     constraints: ClassVar = {"rate": Constraint.RATE, "dispersion": Constraint.RATE}
 

@@ -77,6 +77,7 @@ def update(cell: CellBuffers, block: Block) -> int:
 class PoissonCell(Cell):
     family = "poisson"
     kernels = (prepare, density, accumulate, update)
+    rows_needed = 2  # so that one wild count cannot be a component
     holds: ClassVar = {"counted": ONE}
     constraints: ClassVar = {"rate": Constraint.RATE}
 

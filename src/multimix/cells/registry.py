@@ -14,6 +14,7 @@ _DEFAULTS = (
     "univariate.UnivariateCell",
     "normal.NormalCell",
     "normal.LocationCell",
+    "latent.cell.LatentCell",
 )
 _BY_NAME_ONLY = (
     "poisson.PoissonCell",

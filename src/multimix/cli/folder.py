@@ -20,6 +20,7 @@ _COLUMN_FLAGS = (
     "drop",
     "categorical",
     "continuous",
+    "ordinal",
     "covariates",
     "outcomes",
     "outcomes_by",
@@ -37,6 +38,7 @@ def _settings(args: Namespace) -> dict[str, Any]:
     entry |= {f"read.{name}": getattr(args, name) for name in READING_FLAGS}
     entry |= {
         "transforms": args.transform and dict(args.transform),
+        "order": args.order and dict(args.order),
         "families": args.family and dict(args.family),
     }
     if args.table is not None:

@@ -44,6 +44,13 @@ def _assignment(text: str) -> list[str]:
     return [column, value]
 
 
+def _ordering(text: str) -> list[Any]:
+    column, equals, levels = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form COL=LOWEST,...,HIGHEST")
+    return [column, _names(levels)]
+
+
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "reading the file (found by itself unless ambiguous)"
@@ -97,8 +104,16 @@ def _add_run(commands: Any) -> None:
     add("--id", metavar="COL", help="names the rows; kept as written")
     add("--label", metavar="COL", help="a known class, hidden from the model; adds validation")
     add("--drop", **columns, help="leave out of the model")
-    add("--categorical", **columns, help="treat as categories")
+    add("--categorical", **columns, help="treat as categories with no order")
     add("--continuous", **columns, help="treat as measurements")
+    add("--ordinal", **columns, help="treat as ordered categories")
+    add(
+        "--order",
+        action="append",
+        type=_ordering,
+        metavar="COL=LEVELS",
+        help="the levels of an ordered column, lowest first, such as pain=none,mild,severe",
+    )
     add(
         "--transform",
         action="append",
@@ -123,7 +138,7 @@ def _add_run(commands: Any) -> None:
         "-k",
         "--k",
         type=_counts,
-        help="numbers of clusters to try, such as 3 or 1-8 (default: 1-6)",
+        help="numbers of clusters to allow, such as 1-8 (default: 1-6); 3 gives three, or segments",
     )
     cells = {"choices": ["search", "independent", "full"]}
     add("--cells", **cells, help="which columns are dependent within a cluster (default: search)")

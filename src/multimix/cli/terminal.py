@@ -47,6 +47,9 @@ class Terminal:
 
     def choice(self, choice: dict[str, Any], report: Path) -> None:
         shares = ", ".join(f"{weight:.0%}" for weight in choice["weights"])
+        self.say(f"Verdict: {choice['verdict']}. {choice['evidence']}")
+        if choice["segments"]:
+            self.say("The clusters below are segments: the data show no such boundaries.")
         self.say(
             f"Model: K = {choice['n_components']} ({shares}), "
             f"{choice['criterion']} {choice['value']:,.1f}"

@@ -10,13 +10,14 @@ import numpy as np
 
 from multimix.base.errors import DataError, quoted, warn
 from multimix.base.levels import level_text
+from multimix.data.grid import Grid
 from multimix.data.source import RawColumn
 from multimix.data.transforms import Transform
 
 _SCALE_SAMPLE = 20_000
 _SMALLEST_SPREAD = 1e-4  # of the robust scale
 
-Kind = Literal["nominal", "measured", "counted"]
+Kind = Literal["nominal", "ordered", "measured", "counted"]
 
 
 class Variable(NamedTuple):
@@ -34,6 +35,8 @@ class Categorical:
     name: Hashable
     position: int  # its row in Table.codes
     levels: tuple[Any, ...]
+    ordered: bool | None = False  # None for whole numbers, which may be a scale or mere codes
+    shares: tuple[float, ...] = ()  # of the levels; measured only for a latent cell
 
     @property
     def label(self) -> str:
@@ -82,8 +85,8 @@ class Numeric:
     center: float = 0.0
     scale: float = 1.0
     resolution: float = 0.0  # the smallest step between transformed values
-    transform: Transform | None = None
-    kind: Kind = "measured"  # counts are neither centered nor scaled
+    transform: Transform | Grid | None = None
+    kind: Kind = "measured"  # counts, and ordered columns on their grid, are not centered or scaled
 
     @staticmethod
     def measure(

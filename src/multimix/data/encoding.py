@@ -23,6 +23,9 @@ def encode_columns(schema: Schema, source: Source) -> Table:
         table[column][:] = column.encode(raws[column.position])
 
     spread(encode_levels, schema.categorical, source.threads)
+    for column in schema.numeric if source.may_hold_text else ():
+        if column.kind != "ordered" and source.column(where[column.name]).limits:
+            warn(f"Column {column.label!r}: a value beyond a limit counts as the limit itself.")
     if schema.numeric:
         _encode_numbers(source, [where[column.name] for column in schema.numeric], table)
     return table

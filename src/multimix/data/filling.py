@@ -25,6 +25,8 @@ def filled(source: Source, table: Table, fills: Mapping[Column, np.ndarray]) -> 
         values = values[holes[table.missing(column)]]
         if column.has_levels:
             series = _with_levels(series, holes, values)
+        elif source.column(where[column.name]).limits:  # entries such as <0.5 stay as written
+            series = _with_levels(series, holes, np.array(list(map(str, values)), dtype=object))
         else:
             numbers = source.column(where[column.name]).numbers.astype(float)
             numbers[holes] = values

@@ -10,8 +10,10 @@ import numpy as np
 
 from multimix.base import limits
 from multimix.base.errors import DataError, quoted, warn
+from multimix.base.levels import level_text
 from multimix.base.threads import spread
 from multimix.data.columns import Categorical, Column, Numeric, Variable
+from multimix.data.grid import Grid
 from multimix.data.source import RawColumn, Source
 from multimix.data.transforms import Transform
 
@@ -53,18 +55,26 @@ class Schema:
         continuous: Collection[Hashable] = (),
         transforms: Mapping[Hashable, Any] | None = None,
         counted: Collection[Hashable] = (),
+        ordinal: Mapping[Hashable, Sequence[Any] | None] | None = None,
     ) -> "Schema":
         """Fix kinds, levels and scales. A constant column gets one level; an empty one is out."""
         limits.within(limits.MAX_COLUMNS, len(source.names), "columns")
-        transforms = transforms or {}
+        transforms, ordinal = transforms or {}, ordinal or {}
         numeric_names = {*continuous, *transforms, *counted}
-        require_columns([*categorical, *numeric_names], source.names)
-        if both := [name for name in categorical if name in numeric_names]:
+        require_columns([*categorical, *numeric_names, *ordinal], source.names)
+        if both := [name for name in (*categorical, *ordinal) if name in numeric_names]:
             raise DataError(f"Column {quoted(both)} cannot be both categorical and continuous.")
 
         def measured(raw: RawColumn) -> Numeric | tuple[Any, ...]:
             name = raw.name
+            if name in ordinal:
+                return _ordered_levels(raw, ordinal[name])
             if name in numeric_names or not (name in categorical or raw.looks_categorical()):
+                if raw.limits and name not in counted:
+                    grid = Grid.measure(raw.numbers, None, raw.limits)
+                    return (
+                        Numeric(name, 0, transform=grid, kind="ordered") if grid else raw.levels()
+                    )
                 transform = Transform.parse(transforms.get(name))
                 if numeric := Numeric.measure(name, 0, raw.numbers, transform):
                     return Numeric(name, 0, kind="counted") if name in counted else numeric
@@ -75,12 +85,14 @@ class Schema:
         raws = [source.column(position) for position in range(len(source.names))]
         columns: list[Column] = []
         n_numeric = 0
-        for name, found in zip(source.names, spread(measured, raws, source.threads), strict=True):
+        for raw, found in zip(raws, spread(measured, raws, source.threads), strict=True):
+            name = raw.name
             if isinstance(found, Numeric):
                 columns.append(replace(found, position=n_numeric))
                 n_numeric += 1
             elif found:
-                columns.append(Categorical(name, len(columns) - n_numeric, found))
+                ordered = name in ordinal or (name not in categorical and raw.order())
+                columns.append(Categorical(name, len(columns) - n_numeric, found, ordered))
             else:
                 warn(f"Column {str(name)!r} has no observed value and is left out of the model.")
         if not columns:
@@ -141,6 +153,21 @@ class Schema:
                 f"{len(self.names)} features as input."
             )
         return self._training_positions
+
+
+def _ordered_levels(raw: RawColumn, order: Sequence[Any] | None) -> tuple[Any, ...]:
+    levels = raw.levels()
+    if order is None:
+        if raw.order() is False and len(levels) > 2:
+            raise DataError(
+                f"Column {str(raw.name)!r} holds words, so its order must be given, lowest first. "
+                f"Its levels are {quoted(levels)}."
+            )
+        return levels
+    rank = {level_text(level).casefold(): at for at, level in enumerate(order)}
+    if unlisted := [level for level in levels if level_text(level).casefold() not in rank]:
+        raise DataError(f"The order of column {str(raw.name)!r} lacks {quoted(unlisted)}.")
+    return tuple(sorted(levels, key=lambda level: rank[level_text(level).casefold()]))
 
 
 def require_columns(

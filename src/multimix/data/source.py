@@ -11,7 +11,7 @@ import pandas as pd
 
 from multimix.base import limits
 from multimix.base.errors import DataError, quoted
-from multimix.base.levels import MOST_CATEGORY_VALUES, level_text, plain
+from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES, level_text, plain
 from multimix.base.threads import thread_count
 
 _GLANCE = 64
@@ -42,6 +42,8 @@ class RawColumn:
             return self.data
         series = pd.Series(self.data)
         if self.data.dtype.kind not in "iufb":
+            if self.limits is not None:
+                return self._with_limits[0]
             present = series.notna()
             series = pd.to_numeric(series.astype(object).where(present), errors="coerce")
             stray = np.flatnonzero(present & series.isna())
@@ -51,6 +53,30 @@ class RawColumn:
                     f"holds {str(self.data[stray[0]])!r}."
                 )
         return series.to_numpy(dtype=float, na_value=np.nan)
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """For numbers with entries such as <0.5 or >100: the innermost limit at each end."""
+        return None if self.data.dtype.kind in "iufbmMc" else self._with_limits[1]
+
+    @cached_property
+    def _with_limits(self) -> tuple[np.ndarray, tuple[float, float] | None]:
+        codes, values = self.factors
+        texts = pd.Series([str(value).strip() for value in values], dtype=object)
+        signs = texts.str.extract(LIMIT)[0]
+        if signs.isna().all():
+            return np.empty(0), None
+        parsed = pd.to_numeric(texts.str.replace(LIMIT, "", regex=True), errors="coerce")
+        if parsed.isna().any():
+            return np.empty(0), None
+        numbers, exact = parsed.to_numpy(float, copy=True), parsed[signs.isna()]
+        below, above = signs.isin(["<", "≤"]).to_numpy(), signs.isin([">", "≥"]).to_numpy()
+        # A limit beyond the middle of the exact values would tie most of them, and says little.
+        middle = exact.median() if len(exact) else np.nan
+        numbers[(below & (numbers > middle)) | (above & (numbers < middle))] = np.nan
+        lower = np.fmax.reduce(numbers[below], initial=-np.inf)
+        upper = np.fmin.reduce(numbers[above], initial=np.inf)
+        return np.append(numbers, np.nan)[codes], (float(lower), float(upper))
 
     @property
     def factors(self) -> tuple[np.ndarray, list[Any]]:
@@ -63,7 +89,9 @@ class RawColumn:
     def looks_categorical(self) -> bool:
         """The one rule for kinds: anything but numbers, and whole numbers with few values."""
         if not self.holds_numbers:
-            return True
+            measured = self.limits is not None and not isinstance(self.data, pd.Categorical)
+            few = len(self.factors[1]) <= MOST_CATEGORY_VALUES
+            return not measured or (few and not np.nansum(self.numbers % 1))
         glance = {value for value in self.numbers[:_GLANCE].tolist() if value == value}
         if len(glance) > MOST_CATEGORY_VALUES:
             return False
@@ -71,6 +99,12 @@ class RawColumn:
         return len(values) <= MOST_CATEGORY_VALUES and all(
             float(value).is_integer() for value in values
         )
+
+    def order(self) -> bool | None:
+        """Whether its levels have an order. None where they come in one that may mean nothing."""
+        if isinstance(self.data, pd.Categorical):
+            return self.data.ordered or None
+        return None if self.holds_numbers else False
 
     def refuse_numbers_as_text(self) -> None:
         """Stop a numeric column with a stray word from becoming hundreds of levels."""
@@ -122,6 +156,7 @@ class Source:
             if len(set(self.names)) < n_columns:
                 twice = [name for name, count in Counter(self.names).items() if count > 1]
                 raise DataError(f"Column names must be unique, and {quoted(twice)} is not.")
+        self.may_hold_text = self.matrix is None or self.matrix.dtype.kind not in "iuf"
         self.threads = thread_count(n_jobs) if self.n_rows >= _THREADED_ROWS else 1
         self._columns: dict[int, RawColumn] = {}
 

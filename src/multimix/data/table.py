@@ -142,6 +142,15 @@ class Table:
         codes = self.codes.take(padded, axis=1)
         return Table(self.schema, values, codes, weights, len(rows), self.survey, origins)
 
+    def holding(self, columns: Sequence[Column]) -> "Table":
+        """The same rows, with only these of its columns."""
+        kept = [column.position for column in columns if not column.has_levels]
+        kept += range(len(self.schema.numeric), len(self.values))
+        values = aligned_zeros(len(kept), len(self.weights))
+        self.values.take(kept, axis=0, out=values, mode="clip")
+        codes = self.codes[[column.position for column in columns if column.has_levels]]
+        return replace(self, schema=self.schema.holding(columns), values=values, codes=codes)
+
     def sample(self, most: int, rng: np.random.Generator) -> "Table":
         """At most so many rows, in their present order."""
         if self.n_rows <= most:
@@ -153,15 +162,24 @@ class Table:
         padded[: self.n_rows] = weights
         return replace(self, weights=padded)
 
+    def unweighted(self) -> "Table":
+        return replace(self.reweighted(np.ones(1)), survey=Survey())
+
     def collapsed(self) -> "Table":
         """Identical rows merged into one weighted row, in an order that depends on values only."""
         n = self.n_rows
         key = np.zeros(n, dtype=np.uint64)
-        for store in (self.values.view(np.uint64), self.codes.view(np.uint16)):
+        # The order decides the starts, so it must not hang on a value's last bits.
+        for store, unused_bits in (
+            (self.values.view(np.uint64), 24),
+            (self.codes.view(np.uint16), 0),
+        ):
             step = max(1, 2**18 // n)
             for first in range(0, len(store), step):
                 part = store[first : first + step, :n].astype(np.uint64)
-                part ^= part >> np.uint64(29)
+                part += np.uint64(2**unused_bits // 2)
+                part >>= np.uint64(unused_bits)
+                part ^= part >> np.uint64(13)
                 key = key * _odd_numbers(1)[0] + _odd_numbers(len(part)) @ part
         order = key.argsort()
         is_new = np.ones(n, dtype=bool)

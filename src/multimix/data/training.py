@@ -67,6 +67,7 @@ def training_table(
     continuous: Collection[Hashable] = (),
     counted: Collection[Hashable] = (),
     transforms: Mapping[Hashable, Any] | None = None,
+    ordinal: Mapping[Hashable, Any] | None = None,
 ) -> Table:
     """The rows of positive weight, under a schema inferred from them."""
     weights, kept = _checked_weights(sample_weight, source.n_rows, weight_kind), None
@@ -77,7 +78,7 @@ def training_table(
         covariates = None if covariates is None else pd.DataFrame(covariates).iloc[kept]
     if both := [name for name in counted if (transforms or {}).get(name, "none") != "none"]:
         raise DataError(f"Column {str(both[0])!r} cannot have both a transform and that family.")
-    schema = Schema.infer(source, categorical, continuous, transforms, counted)
+    schema = Schema.infer(source, categorical, continuous, transforms, counted, ordinal)
     if covariates is not None:
         schema = replace(schema, covariates=infer_covariates(covariates, weights))
     table = encode(schema, source, weights, covariates, weight_kind)

@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 
 from multimix.cells.distributions import Distribution
 from multimix.data.columns import Numeric
+from multimix.data.grid import Grid
 from multimix.discretize.bins import Bins, readable
 
 _FAR = np.geomspace(1, 1e8, 60)
@@ -41,6 +42,12 @@ def kmeans_cuts(ordered: np.ndarray, n_bins: int) -> np.ndarray:
 
 def marginal_bins(marginal: Distribution, column: Numeric) -> Bins:
     """A value's code is the cluster whose marginal density, unweighted, is highest there."""
+    if isinstance(column.transform, Grid):
+        winners = marginal.bin_probabilities(marginal.grid()).argmax(axis=0)
+        changes = np.flatnonzero(np.diff(winners))
+        return Bins(
+            [column.transform.edges[at] for at in changes], winners[[0, *(changes + 1)]].tolist()
+        )
     near = marginal.grid(201)
     grid = np.concatenate([near[0] - _FAR[::-1], near, near[-1] + _FAR])
     winners = marginal.log_density(grid).argmax(axis=0)

@@ -60,6 +60,12 @@ class Engine:
             np.fromiter(chain.from_iterable(layout.spec for _, layout in layouts), np.int64),
             np.fromiter(chain.from_iterable(layout.constants for _, layout in layouts), float),
         )
+        self._row_cost = 20 * self.n_components + sum(
+            part.cost * (end - start)
+            for part, (start, end) in zip(
+                parts, pairwise(self._plan[:, passes.STATS].tolist()), strict=True
+            )
+        )
         self._buffers = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -78,7 +84,13 @@ class Engine:
     def arranged(self, table: Table) -> Table:
         """The table sorted so that rows which share a sweep in the widest cells share a block."""
         cells = sorted(self.cells, key=lambda cell: -len(cell.numeric))
-        columns = [c for cell in cells if len(cell.columns) > 1 for c in cell.numeric]
+        columns = [
+            c
+            for cell in cells
+            if len(cell.columns) > 1
+            for c in cell.numeric
+            if c.kind == "measured"
+        ]
         return table.grouped(columns) if columns else table
 
     @cached_property
@@ -107,7 +119,7 @@ class Engine:
         return np.concatenate([part.pack(named) for part, named in pairs])
 
     def pass_seconds(self, table: Table) -> float:
-        return table.n_rows * (self._n_stats + 20 * self.n_components) * 1e-10
+        return table.n_rows * self._row_cost * 1e-10
 
     def _chunk_rows(self, table: Table) -> int:
         room = (table.values.size + table.codes.size // 4) // (4 * self._n_stats)
@@ -199,6 +211,12 @@ class Engine:
     def fit_labels(self, table: Table, labels: np.ndarray) -> np.ndarray:
         """Starting parameters for each row of `labels`, (starts, padded rows)."""
         starts, work = np.tile(self.start, len(labels)), self._workspace(table)
+        for cell, where in zip(self.cells, self.slots[1:], strict=True):
+            features = cell.start_features(table)
+            for start, partition in zip(starts.reshape(len(labels), -1), labels, strict=True):
+                if features is not None:
+                    members = np.eye(self.n_components)[partition] * table.weights[:, None]
+                    start[where] = cell.pack(cell.start_params(features, members[: table.n_rows]))
         complete = table.codes.min(initial=0) == 0 and not np.isnan(table.values.min(initial=0))
         updates = 1 if complete else 3  # with missing values, one M-step is not exact
         passes.fit_given(

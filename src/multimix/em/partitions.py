@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,22 +20,29 @@ _INDISPENSABLE = 8.0  # a component stays if its rows would each lose this much 
 
 def start_features(table: Table, cells: Sequence[Cell]) -> np.ndarray:
     """(features, padded rows): damped numbers and indicators of levels, NaN where missing."""
-    telling = [cell for cell in cells if cell.sharing != "all"] or cells
-    positions = [column.position for cell in telling for column in cell.numeric]
+    differing = [cell for cell in cells if cell.sharing != "all"] or cells
+    provided = {
+        cell: found for cell in differing if (found := cell.start_features(table)) is not None
+    }
+    extra, differing = [*chain(*provided.values())], [c for c in differing if c not in provided]
+    positions = [column.position for cell in differing for column in cell.numeric]
     indicators = [
         (column.position, level)
-        for cell in telling
+        for cell in differing
         for column in cell.categorical
         for level in range(len(column.levels) == 2, min(len(column.levels), _MOST_INDICATORS))
     ]
-    features = aligned_zeros(len(positions) + len(indicators), len(table.weights))
+    features = aligned_zeros(len(positions) + len(indicators) + len(extra), len(table.weights))
     numbers = features[: len(positions)]
     # Damped, so that an outlier does not get a component to itself.
     np.multiply(np.arcsinh(table.values[positions] * 0.5), 2.0, out=numbers)
     if indicators:
         owners, levels = np.array(indicators).T
         codes = table.codes[owners]
-        features[len(positions) :] = np.where(codes < 0, np.nan, (codes == levels[:, None]) * 1.5)
+        indicated = np.where(codes < 0, np.nan, (codes == levels[:, None]) * 1.5)
+        features[len(positions) :][: len(indicators)] = indicated
+    if extra:
+        features[-len(extra) :, : table.n_rows] = extra
     return features
 
 

@@ -21,8 +21,10 @@ SPEC, CONSTANTS, PARAMS, DERIVED, SCRATCH, STATS, CLOSED_FORM, PLAN_WIDTH = rang
 
 # A run is this header, the components' sizes, then the best, trial and next parameters.
 # The objective is the log-likelihood plus the parts' log-priors.
-LOG_LIKELIHOOD, OBJECTIVE, PASSES, STATUS, FLOORED, HEADER = 0, 1, 2, 3, 4, 12
-_PHASE, _TRIAL_FLOORED, _TRIAL_PRIOR, _CYCLE_START, _STEP, _STEP_LIMIT, _AWAITED = range(5, HEADER)
+LOG_LIKELIHOOD, OBJECTIVE, PASSES, STATUS, FLOORED, HEADER = 0, 1, 2, 3, 4, 13
+_PHASE, _TRIAL_FLOORED, _TRIAL_PRIOR, _CYCLE_START, _STEP, _STEP_LIMIT = range(5, 11)
+_AWAITED, _HALVINGS = range(11, HEADER)
+_MOST_HALVINGS = 20
 RUNNING, CONVERGED, FAILED = 0, 1, 2
 _ANCHOR, _PLAIN, _EXTRAPOLATED = range(3)
 
@@ -236,9 +238,16 @@ def _advance(work: Workspace, run: Any, stats: Any, positive: Any, tolerance: fl
             return
         if run[_STEP] >= run[_STEP_LIMIT]:
             run[_STEP_LIMIT] *= 4
+    elif run[PASSES] > 1 and not gain > -1e-11 * abs(objective) and run[_HALVINGS] < _MOST_HALVINGS:
+        # An M-step without a closed form can overshoot: try half of it.
+        for i in range(size):
+            trial[i] = 0.5 * (best[i] + trial[i])
+        run[_PHASE], run[_HALVINGS] = _ANCHOR, run[_HALVINGS] + 1
+        return
     elif not math.isfinite(objective):
         run[STATUS] = FAILED
         return
+    run[_HALVINGS] = 0
     run[LOG_LIKELIHOOD], run[OBJECTIVE] = likelihood, objective
     run[FLOORED] = run[_TRIAL_FLOORED]
     copy(view(run, HEADER, work.n_components), stats, work.n_components)

@@ -134,7 +134,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ):
             sample = values[:: max(1, len(values) // _UNIVARIATE_ROWS), None]
             options: dict[str, Any] = {
-                "transforms": {0: column.transform},
+                "transforms": {0: column.transform if column.kind == "measured" else None},
                 "n_init": 4,
                 "tol": 1e-6,
                 "n_jobs": self.n_jobs,

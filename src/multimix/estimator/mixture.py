@@ -25,7 +25,7 @@ from multimix.inference.models import effort_of, mixture_of, training_rows
 from multimix.inference.summary import summarize
 from multimix.model import criteria, drawing, storage
 from multimix.model.caveats import caveats
-from multimix.model.fit import fit_spec
+from multimix.model.fit import fit_spec, merged_by_overlap
 from multimix.model.mixture import FittedMixture
 
 _SAVED_ERROR_BUDGET = 1e10  # rows × parameters², up to which `save` computes standard errors
@@ -44,6 +44,8 @@ class Multimix(DensityMixin, BaseEstimator):
     categorical, continuous : list of columns
         Override the rule that text, booleans, categories and whole numbers with at most seven
         distinct values are categorical.
+    ordinal : list of columns, or dict
+        Columns whose levels have an order. A dict gives each one's levels, lowest first.
     transforms : dict
         Column to "sqrt", "log" or "log1p". Likelihoods include the Jacobian.
     shared_covariance : bool or list of columns
@@ -51,7 +53,14 @@ class Multimix(DensityMixin, BaseEstimator):
     common : list of columns
         The cells of these columns have one distribution for all clusters.
     families : dict
-        Column to the name of a cell family that is not a default, such as "poisson".
+        Column to the name of a cell family that is not a default, such as "poisson". One
+        column's "latent" holds for its whole cell.
+    cell_options : dict
+        Column to the options of its cell's family, such as `{"traits": 2}`.
+    margins : dict
+        Column of a latent cell to "auto", "skew", "spike", "nominal" or a transform's name.
+    extra_components : int
+        Components beyond one per cluster. Those that overlap most are merged into one cluster.
     weight_kind : "frequency" or "sampling"
         Whether `sample_weight` counts repeated rows or corrects for a survey design.
     n_init : int
@@ -87,10 +96,14 @@ class Multimix(DensityMixin, BaseEstimator):
         cells: Sequence[Sequence[Hashable]] | str | None = None,
         categorical: Sequence[Hashable] | None = None,
         continuous: Sequence[Hashable] | None = None,
+        ordinal: Sequence[Hashable] | Mapping[Hashable, Any] | None = None,
         transforms: Mapping[Hashable, Any] | None = None,
         shared_covariance: Sequence[Hashable] | bool = False,
         common: Sequence[Hashable] | None = None,
         families: Mapping[Hashable, str] | None = None,
+        cell_options: Mapping[Hashable, Mapping[str, Any]] | None = None,
+        margins: Mapping[Hashable, str] | None = None,
+        extra_components: int = 0,
         weight_kind: str = "frequency",
         n_init: int = Effort.n_init,
         max_iter: int = Effort.max_iter,
@@ -102,10 +115,14 @@ class Multimix(DensityMixin, BaseEstimator):
         self.cells = cells
         self.categorical = categorical
         self.continuous = continuous
+        self.ordinal = ordinal
         self.transforms = transforms
         self.shared_covariance = shared_covariance
         self.common = common
         self.families = families
+        self.cell_options = cell_options
+        self.margins = margins
+        self.extra_components = extra_components
         self.weight_kind = weight_kind
         self.n_init = n_init
         self.max_iter = max_iter
@@ -129,7 +146,7 @@ class Multimix(DensityMixin, BaseEstimator):
     ) -> Self:
         """Fit by EM. `initial_labels` makes one run from that partition; `y` is ignored."""
         settings, source = vars(self), Source(X, self.n_jobs)
-        table = table_for(settings, source, sample_weight, covariates)
+        table = table_for(settings, source, sample_weight, covariates, [self.cells])
         spec, labels = spec_for(settings, table.schema), None
         # Rows that may not be merged are kept apart for the standard errors only.
         unmerged = None if table.survey.allows_merging else table
@@ -138,7 +155,9 @@ class Multimix(DensityMixin, BaseEstimator):
         else:
             labels = _label_codes(initial_labels, source.n_rows, table, spec.n_components)
         mixture, table = fit_spec(spec, table, effort_of(self), as_seed(self.random_state), labels)
-        return self._take_fit(mixture.canonical(), unmerged or table)
+        return self._take_fit(
+            merged_by_overlap(mixture, table, self.n_components), unmerged or table
+        )
 
     def _take_fit(self, mixture: FittedMixture, table: Table) -> Self:
         self._take(

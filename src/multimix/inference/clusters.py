@@ -45,10 +45,13 @@ def likelihood_ratio_test(
     """
     rows, mixture = _one_row_each(model), mixture_of(model)
     count = require_count(
-        "n_components", mixture.n_components if n_components is None else n_components
+        "n_components", mixture.n_clusters if n_components is None else n_components
     )
-    spec, schema = mixture.spec.resized(count), mixture.schema
-    smaller, larger = spec.engine(schema), spec.resized(count + 1).engine(schema)
+    spec, schema = (
+        mixture.spec.resized(count + mixture.n_components - mixture.n_clusters),
+        mixture.schema,
+    )
+    smaller, larger = spec.engine(schema), spec.resized(spec.n_components + 1).engine(schema)
     seed, full = as_seed(random_state), effort_of(model)
     effort = replace(full, n_init=require_count("n_init", n_init), tol=1e-6, threads=1)
 
@@ -65,7 +68,7 @@ def likelihood_ratio_test(
         return FittedMixture.of(spec, smaller, table, one), max(2 * gain, 0.0)
 
     rows = larger.arranged(rows)
-    null, statistic = compare(rows, mixture if count == mixture.n_components else None, seed)
+    null, statistic = compare(rows, mixture if count == mixture.n_clusters else None, seed)
 
     def replicate(number: int) -> float:
         rng = stream(seed, "null", number)

@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from multimix.base.errors import DataError
 from multimix.data.columns import Categorical, Column
+from multimix.data.grid import Grid
 from multimix.data.source import Source
 from multimix.em import fitting
 from multimix.inference.models import Model, mixture_of, training_rows
@@ -18,30 +19,41 @@ from multimix.model.drawing import simulated
 from multimix.model.spec import CellSpec, ModelSpec
 
 _MARGIN_ROWS = 50_000
+_RESIDUAL_ROWS = 10_000  # for a model with traits
+_TWINS = 5  # simulated rows for each real one
 
 
 def bivariate_residuals(model: Model) -> pd.DataFrame:
     """A row per pair of columns, worst first. `residual` is a score statistic over its `df`.
 
     Near 1 or below, the model accounts for the pair; well above 4, their cells should merge.
-    A pair within one cell is fitted exactly, and has 0.
+    A pair within a classic cell is fitted exactly, and has 0. One within a latent cell is compared
+    with rows simulated from the model.
     """
     mixture = mixture_of(model)
     columns = mixture.columns
-    scores = Residuals(mixture, training_rows(model)).scores([[column] for column in columns])
+    table, groups = training_rows(model), [[column] for column in columns]
     home = {column: cell for cell in mixture.cells for column in cell.columns}
+    by_traits = any(len(cell.columns) > 1 and not cell.saturated for cell in mixture.cells)
+    rng = np.random.default_rng(0)
+    table = table.sample(_RESIDUAL_ROWS, rng) if by_traits else table
+    observed = Residuals(mixture, table)
+    scores, beyond_traits = observed.scores(groups), np.zeros((len(columns), len(columns)))
+    if by_traits:
+        weights = table.weights[: table.n_rows] / table.total_weight
+        size = min(_TWINS * round(table.total_weight / table.row_weight), _TWINS * _RESIDUAL_ROWS)
+        twins = simulated(
+            mixture, table.take(rng.choice(table.n_rows, size, p=weights)).unweighted(), rng
+        )
+        beyond_traits = observed.scores(groups, Residuals(mixture, twins)).separate / (
+            1 + 1 / _TWINS
+        )
     rows = []
     for (a, one), (b, two) in combinations(enumerate(columns), 2):
         together = home[one] is home[two]
-        rows.append(
-            (
-                one.name,
-                two.name,
-                together,
-                0.0 if together else scores.separate[a, b],
-                scores.separate_df[a, b],
-            )
-        )
+        within = 0.0 if home[one].saturated else beyond_traits[a, b]
+        statistic = within if together else scores.separate[a, b]
+        rows.append((one.name, two.name, together, statistic, scores.separate_df[a, b]))
     pairs = pd.DataFrame(rows, columns=["column_1", "column_2", "same_cell", "statistic", "df"])
     df = np.maximum(pairs.df.to_numpy(float), 1)
     pairs = pairs.assign(
@@ -50,8 +62,9 @@ def bivariate_residuals(model: Model) -> pd.DataFrame:
     return pairs.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 
 
-def _edges(observed: np.ndarray, n_bins: int) -> np.ndarray:
+def _edges(observed: np.ndarray, n_bins: int, on_grid: bool) -> np.ndarray:
     """About equal bins, with edges midway between observed values so that ties fall inside."""
+    observed = np.floor(observed.clip(0)) + 0.5 if on_grid else observed  # whole segments
     distinct = np.unique(observed)
     at = np.unique(distinct.searchsorted(np.quantile(observed, np.arange(1, n_bins) / n_bins)))
     at = np.unique(at.clip(1, len(distinct) - 1)) if len(distinct) > 1 else at[:0]
@@ -71,6 +84,10 @@ def _bin_labels(column: Column, edges: np.ndarray) -> list[str]:
     if not len(edges):
         return ["all"]
     values = column.decode(edges)
+    if isinstance(column.transform, Grid):
+        values = np.interp(
+            edges, np.arange(len(column.transform.edges)) + 1, column.transform.edges
+        )
     ends = [f"{value:.{_digits(values)}g}" for value in values]
     return [f"below {ends[0]}", *map(" to ".join, pairwise(ends)), f"above {ends[-1]}"]
 
@@ -86,7 +103,7 @@ def margins(model: Model, n_bins: int = 8) -> pd.DataFrame:
     edges = {
         column: marginal.grid()
         if column.has_levels
-        else _edges(table[column][~table.missing(column)], n_bins)
+        else _edges(table[column][~table.missing(column)], n_bins, column.kind == "ordered")
         for column, marginal in mixture.marginals.items()
     }
     unseen: dict[Column, Any] = dict.fromkeys(mixture.columns, 0.0)

@@ -19,9 +19,12 @@ _VAGUE = 30.0  # a standard error of this many natural scales says nothing
 
 
 def within_budget(mixture: FittedMixture, table: Table, budget: float) -> bool:
-    """Whether rows × parameters² is at most `budget`. The cost of errors grows with that."""
+    """Whether rows × parameters² × the costliest cell's `cost` is at most `budget`."""
     count = mixture.n_parameters
-    return count <= MOST_PARAMETERS and max(table.n_rows, count) * count**2 <= budget
+    return (
+        count <= MOST_PARAMETERS
+        and max(table.n_rows * max(c.cost for c in mixture.cells), count) * count**2 <= budget
+    )
 
 
 def _steps(quantities: Quantities) -> tuple[np.ndarray, np.ndarray]:

@@ -15,8 +15,9 @@ _NO_ROWS = 0.01  # an expected count below this is taken as zero
 
 
 class Quantities:
-    """`rows` are reported. They are `parameters`, but for the membership model with covariates,
-    whose whitened coefficients give way to mean weights and coefficients in the user's units.
+    """`rows` are reported. They are `parameters`, but for the membership model. With covariates,
+    or with clusters of several components, it is reported as the clusters' weights and as
+    coefficients in the user's units.
     """
 
     def __init__(self, mixture: FittedMixture) -> None:
@@ -43,38 +44,35 @@ class Quantities:
                         bool(floored) and parameter.component in {None, *floored_components}
                     )
         self._on_boundary = np.array(on_boundary)
-        self._n_replaced = 0 if self.covariates is None else mixture.membership.n_parameters
-        kept = self.parameters[self._n_replaced :]
+        self._restated = self.covariates is not None or mixture.n_clusters < mixture.n_components
+        self._n_replaced = mixture.membership.n_parameters * self._restated
+        kept = self.parameters[len(list(mixture.membership.parameters())) * self._restated :]
         self.rows = self._membership_rows() + kept
         self._slots = np.array([parameter.slots[0] for parameter in kept])
         self._scales = np.array([parameter.scale for parameter in kept])
         self._offsets = np.array([parameter.offset for parameter in kept])
 
     def _membership_rows(self) -> list[Parameter]:
-        if self.covariates is None:
-            return []
-        components, terms = (
-            range(self.mixture.n_components),
-            ["intercept", *self.covariates.term_names],
-        )
-        weights = [Parameter("weight", Constraint.WEIGHT, k, "", "", ()) for k in components]
-        return weights + [
-            Parameter("coefficient", Constraint.REAL, k, t, "", ())
-            for k in components[1:]
-            for t in terms
+        """A cluster's weight stands under its first component."""
+        firsts = np.unique(self.mixture.cluster_of, return_index=True)[1] if self._restated else ()
+        rows = [Parameter("weight", Constraint.WEIGHT, int(k), "", "", ()) for k in firsts]
+        terms = [] if self.covariates is None else ["intercept", *self.covariates.term_names]
+        return rows + [
+            Parameter("coefficient", Constraint.REAL, k, term, "", ())
+            for k in range(1, self.mixture.n_components)
+            for term in terms
         ]
 
     def _membership_values(self, params: np.ndarray, table: Table | None) -> np.ndarray:
-        if self.covariates is None:
+        if not self._restated:
             return np.empty(0)
-        membership, weights = self.mixture.membership, self.mixture.component_weights
+        membership, weights = self.mixture.membership, self.mixture.weights
         arrays = membership.unpack(params)
         if table is not None:
-            weights = (
-                membership.probabilities(arrays, table)
-                @ table.weights[: table.n_rows]
-                / table.total_weight
-            )
+            by_row = membership.probabilities(arrays, table) * table.weights[: table.n_rows]
+            weights = self.mixture.by_cluster(by_row.sum(axis=1) / table.total_weight)
+        if self.covariates is None:
+            return weights
         contrasts = arrays["coefficient"][1:] - arrays["coefficient"][0]
         slopes = contrasts[:, 1:] @ self.covariates.whitening.T
         intercepts = contrasts[:, :1] - slopes @ self.covariates.center[:, None]
@@ -113,5 +111,5 @@ class Quantities:
         for free in range(self._n_replaced):
             step = 1e-5 * directions[[free]].toarray()[0]
             up, down = (self._membership_values(params + s, table) for s in (step, -step))
-            curved[:, free] = (up - down) / 2e-5
+            curved[:, free] = ((up - down) / 2e-5).round(9)
         return np.vstack([curved, linear])

@@ -43,9 +43,10 @@ def summarize(
         bounds = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
         bounds[:, np.isnan(errors)] = np.nan
         errors = np.where(np.isnan(errors), np.nan, draws.std(axis=0, ddof=1))
+    components = pd.Series([row.component for row in rows], dtype="Int64")
     summary = pd.DataFrame(
         {
-            "cluster": pd.array([row.component for row in rows], dtype="Int64"),
+            "cluster": components.map(dict(enumerate(mixture.cluster_of))).astype("Int64"),
             "parameter": [row.name for row in rows],
             "column": [row.column for row in rows],
             "level": [row.level for row in rows],
@@ -56,6 +57,8 @@ def summarize(
             "note": notes,
         }
     )
+    if mixture.n_clusters < mixture.n_components:
+        summary.insert(1, "component", components.mask(summary.parameter == "weight"))
     return summary if mixture.schema.covariates is None else _with_odds_ratios(summary)
 
 

@@ -226,6 +226,15 @@ def any_equal(_: Any, vector: Any, value: Any) -> Any:
     return types.boolean(vector, value), emit
 
 
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        kind, name = ir.FunctionType(x.type, [x.type]), f"llvm.sqrt.v{vector.width}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [x])
+
+    return vector(vector), _lanewise(emit)
+
+
 def _on_bits(change: Callable[[Any, Any, Callable[[int], Any]], Any]) -> Any:
     @intrinsic
     def apply(_: Any, vector: Any) -> Any:

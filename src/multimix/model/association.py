@@ -48,7 +48,10 @@ class Residuals:
             np.concatenate([products, products.sum(0)[None]]) / self._sizes[:, None, None]
         )
 
-    def scores(self, groups: Sequence[Sequence[Column]]) -> Scores:
+    def scores(
+        self, groups: Sequence[Sequence[Column]], expected: "Residuals | None" = None
+    ) -> Scores:
+        """With `expected`, from rows that the model made, for the dependence beyond theirs."""
         members = [[f for column in group for f in self._features[column]] for group in groups]
         order = np.concatenate(members)
         covariance = self._covariance[:, order][:, :, order]
@@ -64,6 +67,8 @@ class Residuals:
                 vectors * (real / np.sqrt(np.maximum(eigenvalues, 1e-9)))[..., None, :]
             )
             ranks[:, alike] = real.sum(axis=-1)
+        if expected is not None:
+            covariance = covariance - expected._covariance[:, order][:, :, order]
         squares = (whitening.swapaxes(1, 2) @ covariance @ whitening) ** 2 * self._sizes[
             :, None, None
         ]

@@ -25,8 +25,8 @@ def require_fittable(engine: Engine, table: Table) -> None:
     for cell in engine.cells:
         cell.check(table, training=True)
         needed = n_components * cell.rows_needed if n_components > 1 else 0
-        if len(cell.numeric) > 1:
-            needed = max(needed, len(cell.numeric) + 1)
+        if (measured := sum(column.kind == "measured" for column in cell.numeric)) > 1:
+            needed = max(needed, measured + 1)
         if n_rows < needed:
             raise FitError(
                 f"The cell {quoted(c.name for c in cell.columns)} needs {needed} rows for "
@@ -41,7 +41,7 @@ def gross_outliers(engine: Engine, table: Table) -> dict[Numeric, float]:
     farthest = [max(ends, key=abs) for ends in zip(highest.tolist(), lowest.tolist(), strict=True)]
     found = {}
     for cell in engine.cells:
-        for column in (column for column in cell.numeric if column.kind == "measured"):
+        for column in (column for column in cell.numeric if column.kind != "ordered"):
             z = farthest[column.position]
             if abs(z) > _GROSS and np.count_nonzero(np.abs(table[column]) > abs(z) / 5) <= 3:
                 found[column] = float(column.decode(np.array(z)))
@@ -91,15 +91,25 @@ def caveats(mixture: FittedMixture, table: Table, tol: float) -> list[str]:
     if not fit.converged and tol > 0:
         found.append(f"EM did not converge in max_iter={fit.n_iter} passes. Raise max_iter.")
     rows = mixture.parameter_rows()
-    if any((np.abs(rows[:k] - rows[k]).max(axis=1) < 1e-4).any() for k in range(1, len(rows))):
-        found.append(f"Two of the {len(rows)} clusters are the same: the data support fewer.")
+    apart = mixture.cluster_of[:, None] != mixture.cluster_of
+    if any(
+        (np.abs(rows[other] - row).max(axis=1) < 1e-4).any()
+        for row, other in zip(rows, apart, strict=True)
+    ):
+        found.append(
+            f"Two of the {mixture.n_clusters} clusters are the same: the data support fewer."
+        )
     if not identified(mixture):
         found.append(
             f"The model is not identified: it has {mixture.n_parameters} parameters, more than "
             f"the combinations of {quoted(c.name for c in mixture.columns)} can determine."
         )
     for cell in mixture.cells:
-        if len(cell.columns) > 1 and (pair := _never_together(table, cell.columns)):
+        if (
+            len(cell.columns) > 1
+            and cell.saturated
+            and (pair := _never_together(table, cell.columns))
+        ):
             found.append(
                 f"Columns {quoted(pair)} share a cell but are never observed together, so the "
                 "data say nothing about their association."

@@ -25,10 +25,18 @@ def completed(mixture: FittedMixture, table: Table, rng: np.random.Generator) ->
     mixture, whole = mixture.smoothed, table.take(slice(None))
     for rows, slab in mixture.slabs(whole):
         components = choose(mixture.responsibilities(slab).T, rng)
-        # Within a cell one column at a time, each given those drawn before it.
-        for turn in range(max(len(cell.columns) for cell in mixture.cells)):
+        stepwise = []
+        for (cell, arrays), scratch in zip(
+            mixture.cell_arrays(), mixture.scratches(slab), strict=True
+        ):
+            if (jointly := cell.draw_given(arrays, scratch, components, rng)) is None:
+                stepwise.append(cell)
+            for column, drawn in (jointly or {}).items():
+                whole[column][rows] = np.where(slab.missing(column), drawn, slab[column])
+        # In other cells one column at a time, each given those drawn before it.
+        for turn in range(max((len(cell.columns) for cell in stepwise), default=0)):
             given = mixture.conditionals(slab)
-            for column in (c.columns[turn] for c in mixture.cells if turn < len(c.columns)):
+            for column in (cell.columns[turn] for cell in stepwise if turn < len(cell.columns)):
                 drawn = given[column].draw(components, rng)
                 whole[column][rows] = slab[column][:] = np.where(
                     slab.missing(column), drawn, slab[column]

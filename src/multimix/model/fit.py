@@ -27,3 +27,16 @@ def fit_spec(
     mixture = FittedMixture.of(spec, engine, table, run)
     caveats.require_usable(mixture, table)
     return mixture, table
+
+
+def merged_by_overlap(mixture: FittedMixture, table: Table, n_clusters: int) -> FittedMixture:
+    """In canonical order, with the components that overlap most merged down to `n_clusters`."""
+    if n_clusters == mixture.n_components:
+        return mixture.canonical()
+    from scipy.cluster.hierarchy import cut_tree, linkage
+
+    sample = table.sample(20_000, np.random.default_rng(0))
+    roots = np.sqrt(mixture.engine.weighted_posterior(sample, mixture.params) + 1e-300)
+    # The cosine between these columns is Bhattacharyya's coefficient.
+    tree = linkage(roots.T, method="single", metric="cosine")
+    return mixture.merged(cut_tree(tree, n_clusters)[:, 0])

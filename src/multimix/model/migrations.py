@@ -11,7 +11,11 @@ def _from_1(record: Record) -> Record:
     counts = {name for cell in cells if cell["family"] == "poisson" for name in cell["columns"]}
     for schema in (record["schema"], *([covariates["schema"]] if covariates else ())):
         for column in schema["columns"]:
-            column["kind"] = "nominal" if column["kind"] == "categorical" else "measured"
+            nominal = {"kind": "nominal", "ordered": False, "shares": []}
+            column |= nominal if column["kind"] == "categorical" else {"kind": "measured"}
+    for name in ("transforms", "families"):
+        if (pairs := record["settings"][name]) is not None:
+            record["settings"][name] = {"pairs": pairs}
     columns = {column["name"]: column for column in record["schema"]["columns"]}
     for name in counts:
         columns[name]["kind"] = "counted"

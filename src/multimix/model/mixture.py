@@ -1,6 +1,6 @@
 """A fitted model, on encoded tables. Every step after fitting takes one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, cast
@@ -96,9 +96,13 @@ class FittedMixture:
         """(components, clusters): 1 where a component belongs."""
         return np.eye(self.n_clusters)[self.cluster_of]
 
+    @cached_property
+    def _is_one_to_one(self) -> bool:
+        return bool((self.cluster_of == np.arange(self.n_components)).all())
+
     def by_cluster(self, by_component: np.ndarray) -> np.ndarray:
         """Sum the last axis, which has an entry per component, within each cluster."""
-        if self.n_clusters == self.n_components:
+        if self._is_one_to_one:
             return by_component
         return np.einsum("...k,kc->...c", by_component, self._members)
 
@@ -201,18 +205,22 @@ class FittedMixture:
     @cached_property
     def marginals(self) -> dict[Column, Distribution]:
         """Each column's distribution in each cluster."""
-        if self.n_clusters == self.n_components:
+        if self._is_one_to_one:
             return self.component_marginals
         shares = self._members.T * self.component_weights / self.weights[:, None]
         return {column: each.pooled(shares) for column, each in self.component_marginals.items()}
 
     def conditionals(self, table: Table) -> dict[Column, Distribution]:
         """Each column's distribution in each component, given each row's observed values."""
-        scratches = cache(lambda: self.engine.scratches(table, self.params))
         given: dict[Column, Distribution] = {}
-        for at, (cell, arrays) in enumerate(self.cell_arrays(), 1):
-            given |= cell.conditional(arrays, table, partial(lambda at: scratches()[at], at))
+        for (cell, arrays), scratch in zip(self.cell_arrays(), self.scratches(table), strict=True):
+            given |= cell.conditional(arrays, table, scratch)
         return given
+
+    def scratches(self, table: Table) -> list[Callable[[], np.ndarray]]:
+        """For each cell, a function that gives what its density kernel leaves behind."""
+        kept = cache(lambda: self.engine.scratches(table, self.params))
+        return [partial(lambda at: kept()[at], at) for at in range(1, len(self.cells) + 1)]
 
     def slabs(self, table: Table) -> Iterator[tuple[slice, Table]]:
         """The table in pieces small enough for (components, columns, rows) temporaries."""

@@ -7,6 +7,7 @@ from multimix.base import limits
 from multimix.cells.base import Cell, Sharing
 from multimix.cells.registry import family_for
 from multimix.data.columns import Column, Variable
+from multimix.data.grid import Grid
 from multimix.data.schema import Schema
 from multimix.data.transforms import Transform
 from multimix.em.engine import Engine
@@ -71,6 +72,7 @@ class ModelSpec(NamedTuple):
             + ", ".join(schema.variables[variable].label for variable in cell.variables)
             + "}"
             + _SHARING_WORDS[cell.sharing]
+            + _traits_in_words(dict(cell.options))
             for cell in self.cells
             if cell.variables != (Variable(cell.names[0]),) or cell.sharing != "none"
         )
@@ -97,11 +99,18 @@ class ModelSpec(NamedTuple):
                 tuple(map(Variable, cell["columns"], map(_transform_key, cell["transforms"]))),
                 cell["family"],
                 cell["sharing"],
-                tuple(cell["options"].items()),
+                tuple(
+                    (k, tuple(v) if isinstance(v, list) else v) for k, v in cell["options"].items()
+                ),
             )
             for cell in record["cells"]
         )
         return ModelSpec(tuple(cells), record["n_components"])
+
+
+def _traits_in_words(options: dict[str, Any]) -> str:
+    count = options.get("traits")
+    return f" with {count} trait{'s' * (count > 1)}" if count else ""
 
 
 def _transform_record(key: str | Transform) -> Any:
@@ -109,5 +118,7 @@ def _transform_record(key: str | Transform) -> Any:
 
 
 def _transform_key(record: Any) -> str | Transform:
+    if record == Grid.key:
+        return Grid.key
     transform = Transform.parse(record)
     return "none" if transform is None else transform.key

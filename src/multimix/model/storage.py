@@ -13,6 +13,7 @@ import multimix
 from multimix.base.errors import DataError, require_file
 from multimix.base.levels import plain
 from multimix.data.columns import Categorical, Column, Numeric
+from multimix.data.grid import Grid
 from multimix.data.schema import Covariates, Schema
 from multimix.data.table import Survey
 from multimix.data.transforms import Transform
@@ -22,7 +23,6 @@ from multimix.model.mixture import FitRecord, FittedMixture
 from multimix.model.spec import ModelSpec
 
 FORMAT = "multimix-model"
-_BY_COLUMN = ("transforms", "families")  # stored as pairs, since a JSON key cannot be a number
 
 
 class SavedModel(NamedTuple):
@@ -36,8 +36,11 @@ class SavedModel(NamedTuple):
 
 def save(saved: SavedModel, path: str | PathLike[str]) -> None:
     mixture, covariates = saved.mixture, saved.mixture.schema.covariates
+    # Settings by column are stored as pairs, since a JSON key cannot be a number.
     pairs = {
-        name: saved.settings[name] and list(saved.settings[name].items()) for name in _BY_COLUMN
+        name: {"pairs": list(value.items())}
+        for name, value in saved.settings.items()
+        if isinstance(value, Mapping)
     }
     record = {
         "format": FORMAT,
@@ -94,8 +97,10 @@ def _schema_record(schema: Schema) -> dict[str, Any]:
 
 def _column(fields: Mapping[str, Any]) -> Column:
     if "levels" in fields:
-        return Categorical(fields["name"], fields["position"], tuple(fields["levels"]))
-    return Numeric(**{**fields, "transform": Transform.parse(fields["transform"])})
+        levels, shares = tuple(fields["levels"]), tuple(fields["shares"])
+        return Categorical(fields["name"], fields["position"], levels, fields["ordered"], shares)
+    parse = Grid.from_record if fields["kind"] == "ordered" else Transform.parse
+    return Numeric(**{**fields, "transform": parse(fields["transform"])})
 
 
 def _schema(record: Mapping[str, Any], covariates: Covariates | None = None) -> Schema:
@@ -109,7 +114,9 @@ def _schema(record: Mapping[str, Any], covariates: Covariates | None = None) -> 
 
 def _saved_model(record: dict[str, Any]) -> SavedModel:
     settings, covariates = record["settings"], record["covariates"]
-    settings |= {name: settings[name] and dict(settings[name]) for name in _BY_COLUMN}
+    settings |= {
+        name: dict(value["pairs"]) for name, value in settings.items() if isinstance(value, dict)
+    }
     if covariates is not None:
         terms = np.array(covariates["center"]), np.array(covariates["whitening"])
         covariates = Covariates(

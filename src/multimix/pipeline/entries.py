@@ -26,6 +26,7 @@ _ROLES = {
     "drop": "dropped",
 }
 _NUMERIC_KEYS = ("continuous", "transforms", "families")
+_LEVEL_KEYS = ("categorical", "ordinal", "order")
 
 
 def _names(entry: Entry, *keys: str) -> list[str]:
@@ -38,7 +39,7 @@ def read_entry_table(path: Path, entry: Entry) -> pd.DataFrame:
     return read_table(
         path,
         text=_names(entry, "id", "drop"),
-        categorical=_names(entry, "categorical", "label", "outcomes_by"),
+        categorical=_names(entry, *_LEVEL_KEYS, "label", "outcomes_by"),
         continuous=_names(entry, *_NUMERIC_KEYS, "weights"),
         **entry["read"],
     )
@@ -46,7 +47,7 @@ def read_entry_table(path: Path, entry: Entry) -> pd.DataFrame:
 
 def _set_aside(frame: pd.DataFrame, roles: dict[str, list[str]], entry: Entry) -> dict[str, str]:
     """The reason for each column that is not modelled."""
-    declared = spelled_as_in(frame, _names(entry, *_NUMERIC_KEYS, "categorical"))
+    declared = spelled_as_in(frame, _names(entry, *_NUMERIC_KEYS, *_LEVEL_KEYS))
     aside = {name: _ROLES[key] for key in reversed(_ROLES) for name in roles[key]}
     for name, series in frame.items():
         if name not in aside and (reason := reason_to_set_aside(series, name in declared)):
@@ -58,24 +59,33 @@ def _set_aside(frame: pd.DataFrame, roles: dict[str, list[str]], entry: Entry) -
 
 
 def _model_options(frame: pd.DataFrame, aside: dict[str, str], entry: Entry) -> dict[str, Any]:
-    """Keywords for `Multimix`, with every modelled column's kind settled."""
+    """Keywords for `Multimix`, from what the entry says of the modelled columns."""
 
     def modelled(*keys: str) -> list[str]:
         return [name for name in spelled_as_in(frame, _names(entry, *keys)) if name not in aside]
 
-    def by_column(key: str) -> dict[Any, str]:
+    def by_column(key: str) -> dict[Any, Any]:
         pairs = zip(spelled_as_in(frame, entry[key]), entry[key].values(), strict=True)
         return {name: value for name, value in pairs if name not in aside}
 
-    source, transforms = Source(frame.drop(columns=list(aside)), None), by_column("transforms")
-    schema = Schema.infer(source, modelled("categorical"), modelled(*_NUMERIC_KEYS), transforms)
     return {
-        "transforms": transforms,
+        "transforms": by_column("transforms"),
         "families": by_column("families"),
-        "categorical": [column.name for column in schema.categorical],
-        "continuous": [column.name for column in schema.numeric],
+        "categorical": modelled("categorical"),
+        "continuous": list(dict.fromkeys(modelled(*_NUMERIC_KEYS))),
+        "ordinal": dict.fromkeys(modelled("ordinal")) | by_column("order"),
         "weight_kind": entry["weight_kind"] or "frequency",
     }
+
+
+def _kinds(modelled: pd.DataFrame, options: dict[str, Any]) -> dict[Any, str]:
+    declared = {key: options[key] for key in ("categorical", "continuous", "transforms", "ordinal")}
+    schema = Schema.infer(Source(modelled, None), **declared)
+    kinds = {c.name: "ordinal" if c.ordered else "categorical" for c in schema.categorical}
+    kinds |= {
+        c.name: "continuous" + ", with limits" * (c.kind == "ordered") for c in schema.numeric
+    }
+    return kinds | options["families"]
 
 
 def dataset_from(frame: pd.DataFrame, entry: Entry) -> Dataset:
@@ -83,8 +93,7 @@ def dataset_from(frame: pd.DataFrame, entry: Entry) -> Dataset:
     roles = {key: spelled_as_in(frame, _names(entry, key)) for key in _ROLES}
     aside = _set_aside(frame, roles, entry)
     options = _model_options(frame, aside, entry)
-    kinds = {name: kind for kind in ("categorical", "continuous") for name in options[kind]}
-    kinds |= options["families"]
+    kinds = _kinds(frame.drop(columns=list(aside)), options)
     columns = pd.DataFrame(
         {
             "column": frame.columns,

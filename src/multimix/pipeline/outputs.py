@@ -20,8 +20,12 @@ def beside(added: pd.DataFrame, kept: pd.DataFrame, added_first: bool = False) -
     return pd.concat([added, kept] if added_first else [kept, added], axis=1)
 
 
-def assignments(kept: pd.DataFrame, probabilities: np.ndarray) -> pd.DataFrame:
+def assignments(
+    kept: pd.DataFrame, probabilities: np.ndarray, runner_up: np.ndarray | None = None
+) -> pd.DataFrame:
     names = [f"probability_{k}" for k in range(probabilities.shape[1])]
     added = pd.DataFrame(probabilities.round(10), columns=names, index=kept.index)
     added.insert(0, "cluster", probabilities.argmax(axis=1))
+    if runner_up is not None:
+        added["runner_up_cluster"] = runner_up
     return beside(added, kept)

@@ -12,7 +12,7 @@ from multimix.pipeline.schema import SECTIONS
 _DRAWN = ["report.html", "figures"]
 _TABLES = [
     *("selection.csv", "model.json", "assignments.csv", "imputed.csv", "profiles.csv"),
-    *("discretized.csv", "bins.csv", "parameters.csv", "residuals.csv"),
+    *("discretized.csv", "bins.csv", "parameters.csv", "residuals.csv", "wild.csv"),
 ]
 OPTIONAL = ["outcomes.csv", "imputations.csv", "missingness.csv", "validation.csv", "ttests.csv"]
 _COMPRESSED = (".parquet", ".pq", ".xlsx", ".zsav", ".ods")
@@ -121,7 +121,8 @@ class Plan:
 
     def exploring_jobs(self, wildcards: Any) -> int:
         selection = self.datasets[wildcards.dataset]["selection"]
-        return min(selection["jobs"], len(selection["n_components"]))
+        given = selection["cells"] != "search"  # each step of the search builds on the last
+        return min(selection["jobs"], len(selection["n_components"])) * given
 
     def counts_to_explore(self, wildcards: Any) -> list[int]:
         counts = sorted(self.datasets[wildcards.dataset]["selection"]["n_components"])
@@ -191,6 +192,6 @@ class Plan:
     def table_threads(self, wildcards: Any) -> int:
         return _MOST_THREADS if self._table_bytes(wildcards.dataset) > _LARGE_BYTES else 1
 
-    def explore_threads(self, wildcards: Any) -> int:
+    def select_threads(self, wildcards: Any) -> int:
         searching = self.datasets[wildcards.dataset]["selection"]["cells"] == "search"
-        return 1 if searching else self.table_threads(wildcards)  # the search explores a sample
+        return _MOST_THREADS if searching else self.table_threads(wildcards)

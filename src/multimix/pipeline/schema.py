@@ -88,7 +88,7 @@ class SelectionSection(Part):
     max_iter: Positive = 2000
     tol: Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)] = 1e-8
     search_rows: int = Field(default=3000, ge=100)
-    search_iter: Positive = 150
+    search_iter: Positive = 80
     jobs: Positive = 2
 
 
@@ -158,6 +158,8 @@ class Entry(Part):
     drop: Distinct[str] = []
     categorical: Distinct[str] = []
     continuous: Distinct[str] = []
+    ordinal: Distinct[str] = []
+    order: dict[str, Distinct[str]] = {}
     transforms: dict[str, Literal["none", "sqrt", "log", "log1p"]] = {}
     families: dict[str, str] = {}
     weights: Nullable[str] = None

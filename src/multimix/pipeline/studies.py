@@ -27,10 +27,15 @@ def study_sample(
 
     # A study refits hundreds of times, and its scores do not need the last digits.
     effort = {"n_init": max(1, model.n_init // 3), "tol": max(model.tol, 1e-6)}
+    # With fewer rows or values, a column could look like another kind.
+    kinds = {
+        "categorical": [column.name for column in model.schema_.categorical],
+        "continuous": [column.name for column in model.schema_.numeric],
+    }
     return StudySample(
         X=sampled(dataset.X),
         label=sampled(dataset.label),
         identifiers=sampled(dataset.identifiers),
-        template=clone(model).set_params(weight_kind="frequency", **effort),
+        template=clone(model).set_params(weight_kind="frequency", **effort, **kinds),
         depends_on=None if depends_on is None else spelled_as_in(dataset.X, [depends_on])[0],
     )

@@ -25,47 +25,48 @@ def _points(model: Multimix) -> tuple[Table, np.ndarray]:
     return table, model.mixture_.probabilities(table).argmax(axis=1)
 
 
-def draw_density(axes: Any, model: Multimix, column: Numeric) -> None:
-    """The observed histogram under each cluster's weighted density."""
-    table = training_rows(model).sample(100_000, np.random.default_rng(0))
-    seen = ~table.missing(column)
-    z, weights = table[column][seen], table.weights[: table.n_rows][seen]
+def _histogram_edges(z: np.ndarray) -> np.ndarray:
+    """About 30 even bins, with edges between values, since ties would make a comb otherwise."""
     low, high = np.quantile(z, [0.001, 0.999])
     distinct = np.unique(z[(z >= low) & (z <= high)])
-    if len(distinct) > 1:
-        # Edges lie between values, or ties would comb the histogram.
-        between = np.concatenate(
-            [
-                [1.5 * distinct[0] - distinct[1] / 2],
-                (distinct[1:] + distinct[:-1]) / 2,
-                [1.5 * distinct[-1] - distinct[-2] / 2],
-            ]
-        )
-        edges = between[
-            np.unique(np.abs(between[:, None] - np.linspace(low, high, 31)).argmin(axis=0))
-        ]
-        edges = np.unique([between[0], *edges[1:-1], between[-1]])
-        edges = between if len(distinct) <= 30 else edges
-        heights = np.histogram(z, edges, weights=weights)[0] / weights.sum() / np.diff(edges)
-        axes.stairs(heights, style.position(column, edges), fill=True, color="#e4e4e4")
-    margin = max(0.08, 0.5 / max(1, len(distinct) - 1)) * (high - low) or 1.0
-    grid = np.linspace(low - margin, high + margin, 150)
-    densities = np.exp(model.mixture_.marginals[column].log_density(grid)) * model.weights_[:, None]
+    if len(distinct) < 2:
+        return distinct[0] + np.array([-0.5, 0.5])
+    ends = 1.5 * distinct[[0, -1]] - distinct[[1, -2]] / 2
+    between = np.concatenate([ends[:1], (distinct[1:] + distinct[:-1]) / 2, ends[1:]])
+    if len(distinct) <= 30:
+        return between
+    even = np.linspace(low, high, 31)[1:-1]
+    return np.unique([*ends, *between[np.abs(between[:, None] - even).argmin(axis=0)]])
+
+
+def draw_density(axes: Any, model: Multimix, column: Numeric) -> None:
+    """The observed histogram under each cluster's weighted density."""
+    rng, mixture = np.random.default_rng(0), model.mixture_
+    table = training_rows(model).sample(100_000, rng)
+    x = style.position(column, table[column])
+    seen = ~np.isnan(x)
+    x, weights = x[seen], table.weights[: table.n_rows][seen]
+    edges = _histogram_edges(x)
+    heights = np.histogram(x, edges, weights=weights)[0] / weights.sum() / np.diff(edges)
+    axes.stairs(heights, edges, fill=True, color="#e4e4e4")
+    marginal, margin = mixture.marginals[column], 0.06 * (edges[-1] - edges[0])
+    if column.kind == "measured":
+        points = np.linspace(edges[0] - margin, edges[-1] + margin, 150)
+        densities = np.exp(marginal.log_density((points - column.center) / column.scale))
+        densities /= column.scale
+    else:
+        # Tied values have probabilities and no density, so the model is binned as the rows are.
+        z = np.unique(table[column][seen])
+        last_in_bin = np.searchsorted(style.position(column, z), edges[1:-1]).clip(1, len(z) - 1)
+        cuts = (z[last_in_bin - 1] + z[last_in_bin]) / 2
+        points, densities = (edges[1:] + edges[:-1]) / 2, marginal.bin_probabilities(cuts)
+        densities /= np.diff(edges)
+    densities *= model.weights_[:, None]
     for density, color in zip(densities, style.colors(len(densities)), strict=True):
-        axes.plot(style.position(column, grid), density, color=color)
-    axes.plot(
-        style.position(column, grid),
-        densities.sum(axis=0),
-        color=style.INK,
-        linewidth=0.7,
-        linestyle=":",
-    )
-    axes.set(
-        title=style.short(column.name),
-        yticks=[],
-        xlim=style.position(column, grid[[0, -1]]),
-        ylim=(0, None),
-    )
+        axes.plot(points, density, color=color)
+    axes.plot(points, densities.sum(axis=0), color=style.INK, linewidth=0.7, linestyle=":")
+    limits = edges[0] - margin, edges[-1] + margin
+    axes.set(title=style.short(column.name), yticks=[], xlim=limits, ylim=(0, None))
     axes.spines.left.set_visible(False)
     style.label_ticks(axes.xaxis, column)
 

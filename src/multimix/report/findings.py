@@ -10,6 +10,7 @@ from multimix.data.dataset import Dataset
 from multimix.estimator.discretizer import MixtureDiscretizer
 from multimix.estimator.mixture import Multimix
 from multimix.estimator.search import Selection
+from multimix.report.fit_plots import searched
 
 
 @dataclass
@@ -35,7 +36,11 @@ class Findings:
 
     @property
     def searched(self) -> bool:
-        return bool((self.selection.table_.step != "given").any())
+        return searched(self.selection)
+
+    @property
+    def n_traits(self) -> int:
+        return max(dict(cell.options).get("traits", 0) for cell in self.model.mixture_.spec.cells)
 
     @property
     def validated(self) -> bool:

@@ -12,35 +12,39 @@ from multimix.report.style import Plot, styled
 _MOST_HEAT_COLUMNS = 30
 
 
+def searched(selection: Selection) -> bool:
+    return bool((selection.table_.step != "given").any())
+
+
+def _with_sizes(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(size=table.n_components + table.extra_components.fillna(0).astype(int))
+
+
 def finalists(selection: Selection) -> pd.DataFrame:
-    """The best model for each K."""
-    table = selection.table_[selection.table_.finalist].sort_values(
-        selection.criterion, kind="stable"
-    )
-    return table.drop_duplicates("n_components").sort_values("n_components")
+    """The best model with each number of components, which is in the column `size`."""
+    score = "search_score" if searched(selection) else selection.criterion
+    table = _with_sizes(selection.table_[selection.table_.finalist])
+    table = table.dropna(subset=score) if searched(selection) else table
+    return table.sort_values(score, kind="stable").drop_duplicates("size").sort_values("size")
 
 
 @styled
 def plot_criteria(selection: Selection) -> Plot:
-    """AIC, BIC and ICL against K, each relative to its own best."""
+    """The criteria against the number of components, each relative to its own best."""
     best = finalists(selection)
-    names = list(dict.fromkeys([selection.criterion, "bic", "aic", "icl"]))
+    if searched(selection):
+        curves = {selection.criterion: best.search_score}
+    else:
+        curves = {name: best[name] for name in (selection.criterion, "bic", "aic", "icl")}
     figure, (axes,) = style.panels(1, height=2.8)
-    for name, color in zip(names, style.colors(len(names)), strict=True):
+    for (name, curve), color in zip(curves.items(), style.colors(len(curves)), strict=True):
         width = 2.2 if name == selection.criterion else 1.0
-        axes.plot(
-            best.n_components,
-            best[name] - best[name].min(),
-            "o-",
-            color=color,
-            label=name.upper(),
-            linewidth=width,
-            markersize=4,
-        )
-    axes.axvline(selection.best_.n_components, color=style.FAINT, zorder=0)
+        look = {"color": color, "linewidth": width, "markersize": 4}
+        axes.plot(best["size"], curve - curve.min(), "o-", label=name.upper(), **look)
+    axes.axvline(selection.best_.mixture_.n_components, color=style.FAINT, zorder=0)
     axes.set(
-        xticks=best.n_components,
-        xlabel="number of clusters",
+        xticks=best["size"],
+        xlabel="number of components" if searched(selection) else "number of clusters",
         ylabel="above the best (lower is better)",
     )
     _compress(axes)
@@ -52,33 +56,34 @@ def _compress(axes: Any) -> None:
     """Linear near the best and logarithmic far from it, so that close calls stay visible."""
     axes.set_yscale("symlog", linthresh=10)
     axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.set_ylim(-1, 1.5 * axes.dataLim.ymax + 1)
+    axes.set_ylim(-1, 1.5 * max(axes.dataLim.ymax, 0) + 1)
 
 
 @styled
 def plot_search_path(selection: Selection) -> Plot:
-    """Every model tried while exploring, and the best so far for each K."""
-    table = selection.table_.dropna(subset="search_score")
+    """Every model tried while exploring, and the best so far for each size."""
+    table = _with_sizes(selection.table_.dropna(subset="search_score"))
     table = table[table.rows == table.rows.min()]
     gap = table.search_score - table.search_score.min()
-    counts = sorted(table.n_components.unique())
+    counts = sorted(table["size"].unique())
     palette = dict(zip(counts, style.colors(len(counts)), strict=True))
     figure, (axes,) = style.panels(1, height=3.0)
-    for count, gaps in gap.groupby(table.n_components):
+    for count, gaps in gap.groupby(table["size"]):
         order = np.arange(1, len(gaps) + 1)
         axes.plot(order, gaps, ".", color=palette[count], alpha=0.35, markersize=4)
         axes.step(order, gaps.cummin(), where="post", color=palette[count])
     axes.set(
-        xlabel="models tried with this K", ylabel=f"{selection.criterion.upper()} above the best"
+        xlabel="models tried with this number of components",
+        ylabel=f"{selection.criterion.upper()} above the best",
     )
     _compress(axes)
-    style.legend(figure, {f"K = {count}": color for count, color in palette.items()})
+    style.legend(figure, {f"{count}": color for count, color in palette.items()})
     return figure
 
 
 @styled
 def plot_residuals(residuals: pd.DataFrame) -> Plot:
-    """`bivariate_residuals` as a heat map. A dot marks a pair that shares a cell."""
+    """`bivariate_residuals` as a heat map. A dot marks a pair that is fitted exactly."""
     names = list(dict.fromkeys(residuals[["column_1", "column_2"]].to_numpy().ravel()))[
         :_MOST_HEAT_COLUMNS
     ]
@@ -90,8 +95,9 @@ def plot_residuals(residuals: pd.DataFrame) -> Plot:
     ].itertuples():
         column, row = sorted((place[pair.column_1], place[pair.column_2]))
         heat[row, column] = pair.residual
-        if pair.same_cell or (pair.residual >= 4 and len(names) <= 20):
-            text = "•" if pair.same_cell else f"{pair.residual:.0f}"
+        exact = pair.same_cell and not pair.residual
+        if exact or (pair.residual >= 4 and len(names) <= 20):
+            text = "•" if exact else f"{pair.residual:.0f}"
             axes.text(
                 column,
                 row - 1,

@@ -45,10 +45,8 @@ def plot_profiles(model: Multimix, columns: Sequence[Any] | None = None) -> Plot
             )
             axes.xaxis.set_major_formatter("{x:.0f}%")
         else:
-            spans = column.encode(
-                profiles.quantiles(mixture, column, [0.05, 0.25, 0.5, 0.75, 0.95])
-            )
-            spans = style.position(column, spans)
+            points = [0.05, 0.25, 0.5, 0.75, 0.95]
+            spans = style.place(column, profiles.quantiles(mixture, column, points))
             axes.hlines(range(count), spans[:, 0], spans[:, 4], palette, linewidth=1.2)
             axes.hlines(range(count), spans[:, 1], spans[:, 3], palette, linewidth=7)
             axes.plot(
@@ -138,9 +136,7 @@ def plot_bins(discretizer: MixtureDiscretizer, columns: Sequence[Any] | None = N
         draw_density(axes, model, column)
         axes.set_ylim(0, 1.2 * axes.get_ylim()[1])
         bins, (left, right) = discretizer.bins_[column.name], axes.get_xlim()
-        ends = np.clip(
-            [left, *style.position(column, column.encode(np.array(bins.cuts))), right], left, right
-        )
+        ends = np.clip([left, *style.place(column, np.array(bins.cuts)), right], left, right)
         for code, low, high in zip(bins.codes, ends[:-1], ends[1:], strict=True):
             if high > low:
                 axes.text(

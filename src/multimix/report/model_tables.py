@@ -148,17 +148,17 @@ def candidates(findings: Findings) -> pd.DataFrame:
     return pd.DataFrame(table | ({"remark": remarks} if remarks.any() else {}))
 
 
-def search_path(findings: Findings) -> pd.DataFrame:
-    table, criterion = findings.selection.table_, findings.selection.criterion
-    path = table[
-        (table.n_components == findings.model.mixture_.n_clusters) & (table.accepted | table.chosen)
-    ]
-    steps = {
-        "step": path.step,
-        "rows": path.rows,
-        criterion.upper(): path.search_score.map(lambda value: fixed(value, 1)),
-    }
-    return pd.DataFrame(steps | {"cells": [style.short(cells, 300) for cells in path.cells]})
+def components_tried(findings: Findings) -> pd.DataFrame:
+    best = finalists(findings.selection)
+    return pd.DataFrame(
+        {
+            "components": best["size"],
+            "parameters": [fixed(count, 0) for count in best.n_parameters],
+            findings.selection.criterion.upper(): [fixed(score, 1) for score in best.search_score],
+            "shallowest valley": [fixed(depth, 1) for depth in best.valley],
+            "clusters with clear valleys": best.n_components,
+        }
+    )
 
 
 def ratio_tests(findings: Findings) -> pd.DataFrame:
@@ -203,6 +203,8 @@ def parameters(summary: pd.DataFrame) -> pd.DataFrame:
             row["bootstrap interval"] = interval(
                 entry.bootstrap_lower, entry.bootstrap_upper, digits
             )
+        if "component" in summary:
+            row = {"component": BLANK if pd.isna(entry.component) else entry.component} | row
         rows.append(row)
     return pd.DataFrame(rows)
 

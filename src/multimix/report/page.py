@@ -51,12 +51,13 @@ def _figures(findings: Findings) -> Iterator[tuple[str, Plot]]:
     yield "missingness", data_plots.plot_missingness(X)
     if model.mixture_.n_clusters > 1:
         yield "separation", model_plots.plot_separation(model)
-    if findings.selection.table_.n_components.nunique() > 1:
+    if len(fit_plots.finalists(findings.selection)) > 1:
         yield "criteria", fit_plots.plot_criteria(findings.selection)
-    if findings.searched:
+    if findings.searched and len(findings.selection.table_) > 1:
         yield "search_path", fit_plots.plot_search_path(findings.selection)
     if len(model.schema_.columns) > 1:
-        yield "graph", model_plots.plot_graph(model)
+        if not findings.n_traits:
+            yield "graph", model_plots.plot_graph(model)
         yield "residuals", fit_plots.plot_residuals(inference["residuals"])
     if n_numeric:
         yield "densities", data_plots.plot_densities(model)

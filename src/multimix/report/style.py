@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from multimix.data.columns import Column, Numeric
+from multimix.data.grid import Grid
+from multimix.data.transforms import NAMED, Transform
 from multimix.estimator.mixture import Multimix
 from multimix.model.profiles import separation
 
@@ -120,25 +122,43 @@ def leading(
     return chosen[:most] if columns is None else chosen
 
 
+def axis_scale(column: Numeric) -> Transform | None:
+    """The column's own transform. One on a grid gets a root or a log if it is very skewed."""
+    if not isinstance(grid := column.transform, Grid):
+        return grid
+    ends = np.interp([0.05, 0.5, 0.95], np.cumsum(grid.shares)[:-1], grid.edges)
+    lowest = float(grid.inverse(np.zeros(1))[0])
+    if lowest < 0 or ends[2] - ends[1] < 3 * (ends[1] - ends[0]) or len(grid.edges) < 8:
+        return None
+    return NAMED["log" if lowest > 0 else "sqrt"]
+
+
+def place(column: Numeric, values: Any) -> Any:
+    """Where values in the user's units lie on a column's axis."""
+    scale = axis_scale(column)
+    return values if scale is None else scale.forward(np.asarray(values, dtype=float))
+
+
 def position(column: Numeric, z: Any) -> Any:
-    """Where standard units lie on a column's axis, which is linear in the modelled scale."""
+    """Where standard units lie on a column's axis."""
+    if isinstance(column.transform, Grid):
+        return np.where(column.transform.is_wild(z), np.nan, place(column, column.decode(z)))
     return z * column.scale + column.center
 
 
 def label_ticks(axis: Any, column: Numeric) -> None:
     """Tick a transformed column's axis in the user's own units."""
-    if column.transform is None:
+    if (scale := axis_scale(column)) is None:
         axis.get_major_locator().set_params(nbins=5)
         return
     low, high = axis.get_view_interval()
-    values = column.transform.inverse(np.linspace(low, high, 11)[1::2])
+    values = scale.inverse(np.linspace(low, high, 11)[1::2])
     for digits in range(1, 10):
         ticks = np.array([float(f"{value:.{digits}g}") for value in values])
-        if (
-            np.abs(column.transform.forward(ticks) - column.transform.forward(values)).max()
-            < (high - low) / 16
-        ):
+        if np.abs(scale.forward(ticks) - scale.forward(values)).max() < (high - low) / 16:
             break
-    ticks = np.unique(ticks)
-    axis.set_ticks(column.transform.forward(ticks), [f"{tick:g}" for tick in ticks])
+    decimals = getattr(column.transform, "decimals", None)  # a count has no tick at 0.05
+    ticks = np.unique(ticks if decimals is None else ticks.round(decimals))
+    ticks = ticks[~scale.outside(ticks)]
+    axis.set_ticks(scale.forward(ticks), [f"{tick:g}" for tick in ticks])
     axis.set_view_interval(low, high, ignore=True)

@@ -1,4 +1,4 @@
-"""Improve one model's structure, a round of moves at a time, at a fixed number of clusters.
+"""Search Hunt and Jorgensen's cells, a round of moves at a time, at a fixed number of clusters.
 
 With the responsibilities held fixed, the criterion is a sum over cells, so many candidate cells
 are scored in one compiled call and compatible moves are made together. As in EM, a gain there is
@@ -6,15 +6,13 @@ a lower bound on the real gain. Moves that just miss are then given a full refit
 """
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from multimix.base.threads import spread
-from multimix.data.columns import Variable
-from multimix.em import fitting, starts
+from multimix.em import fitting
 from multimix.em.engine import Engine
 from multimix.em.fitting import Effort
 from multimix.model.mixture import FittedMixture
@@ -45,7 +43,7 @@ class CellScores:
         self.sizes = (
             space.table.weights[: space.table.n_rows] @ self.posterior / space.table.row_weight
         )
-        self.allow_floor = self.n_components == 1 or mixture.record.health == fitting.ON_FLOOR
+        self.allow_floor = mixture.record.health == fitting.ON_FLOOR
         slots = mixture.engine.slots
         self.membership = mixture.params[slots[0]]
         self.params = {
@@ -91,101 +89,64 @@ class CellScores:
 
     def change(self, move: Move) -> Change:
         options = (
-            [self.space.variants.cell(group, sharing) for sharing in sharings]
+            [self.space.classic_cell(group, sharing) for sharing in sharings]
             for group, sharings in move.new
         )
         new = tuple(min(specs, key=self.scores.__getitem__) for specs in options)
-        gain = sum(map(self.priced, move.old)) - sum(map(self.priced, new))
+        gain = sum(map(self.scores.__getitem__, move.old)) - sum(map(self.scores.__getitem__, new))
         return Change(gain, move.kind, move.old, new)
 
-    def priced(self, spec: CellSpec) -> float:
-        """A transform is charged as one parameter, or chance would pick it."""
-        transforms = sum(map(self.space.variants.is_rescaled, spec.variables))
-        return self.scores[spec] + self.space.penalty * transforms
+
+def climb(space: Space, posterior: np.ndarray, effort: Effort) -> tuple[Trial, FittedMixture]:
+    """From each column in a cell by itself, with the components of `posterior`."""
+    singles = (space.classic_cell((space.classic_variable(c),)) for c in space.related)
+    spec = space.classic_spec(singles, posterior.shape[1])
+    start = space.engine(spec).start.copy()
+    space.engine(spec).fit_posterior(space.table, posterior, start)
+    current, tried = _fit(space, spec, start, effort, "single cells"), {spec}
+    for _ in range(_MOST_ROUNDS if current[0].usable else 0):
+        if (better := _round(space, *current, effort, tried)) is None:
+            break
+        current = better
+    return current
 
 
-@dataclass
-class Climber:
-    space: Space
-    effort: Effort
-    frozen: Collection[Hashable] = ()
-    thorough: bool = True
-    trials: list[Trial] = field(default_factory=list)
-    summits: list[Trial] = field(default_factory=list)  # where each climb ended
-    mixtures: dict[Trial, FittedMixture] = field(default_factory=dict)
+def _fit(
+    space: Space, spec: ModelSpec, start: np.ndarray, effort: Effort, step: str
+) -> tuple[Trial, FittedMixture]:
+    engine = space.engine(spec)
+    return space.record(spec, engine, fitting.refit(engine, space.table, start, effort), step)
 
-    def fit(self, spec: ModelSpec, start: np.ndarray | int, step: str) -> Trial:
-        """From parameters, or from fresh starts if `start` is a seed."""
-        space, engine = self.space, self.space.engine(spec)
-        if isinstance(start, int):
-            run = starts.fit_from_starts(engine, space.table, start, self.effort)
-        else:
-            run = fitting.refit(engine, space.table, start, self.effort)
-        mixture = FittedMixture.of(spec, engine, space.table, run)
-        self.trials.append(Trial.of(mixture, space.table, space.criterion, step, space.n_rows))
-        self.mixtures[self.trials[-1]] = mixture
-        return self.trials[-1]
 
-    def climb(self, current: Trial) -> Trial:
-        tried = {current.spec}
-        for _ in range(_MOST_ROUNDS if current.usable else 0):
-            current.row["accepted"] = True
-            if any(
-                s.spec == current.spec and abs(s.score - current.score) < 0.1 for s in self.summits
-            ):
-                break
-            better = self._round(current, tried)
-            if better is None:
-                break
-            current = better
-        self.summits.append(current)
-        return current
-
-    def _round(self, current: Trial, tried: set[ModelSpec]) -> Trial | None:
-        mixture, variants = self.mixtures[current], self.space.variants
-        scores = CellScores(self.space, mixture, self.effort.threads)
-        proposer = Proposer(self.space, mixture, self.frozen)
-        moves = proposer.moves(self._rescales(proposer.members, scores))
-        wanted = (
-            variants.cell(group, s)
-            for move in moves
-            for group, sharings in move.new
-            for s in sharings
-        )
-        scores.add([*current.spec.cells, *wanted])
-        changes = sorted(map(scores.change, moves), key=lambda change: -change.gain)
-        gaining = [change for change in changes if change.gain > 0.01]
-        attempts = [_compatible(gaining), *([change] for change in gaining[:3])] if gaining else []
-        if self.thorough and current.n_components > 1:
-            near = (c for c in changes if -_NEAR * self.space.penalty < c.gain <= 0.01)
-            attempts += [[change] for change in near if change.kind != "transform"][:_NEAR_MISSES]
-        for attempt in attempts:
-            gone = {cell for change in attempt for cell in change.old}
-            kept = [cell for cell in current.spec.cells if cell not in gone]
-            added = [cell for change in attempt for cell in change.new]
-            spec = variants.spec(kept + added, current.n_components)
-            if spec in tried or all(cell.sharing == "all" for cell in spec.cells):
-                continue
-            tried.add(spec)
-            start = np.concatenate([scores.membership, *(scores.params[c] for c in spec.cells)])
-            trial = self.fit(spec, start, ", ".join(dict.fromkeys(c.kind for c in attempt)))
-            if trial.beats(current) or (current.n_components == 1 and trial.score < current.score):
-                return trial
-        return None
-
-    def _rescales(
-        self, members: Sequence[Variable], scores: CellScores
-    ) -> dict[Variable, list[Variable]]:
-        """For each column, the other scales on which it would fit better in a cell by itself."""
-        variants = self.space.variants
-        offers = {m: variants.scales[m.name] for m in members}
-        offers = {m: scales for m, scales in offers.items() if len(scales) > 1 and m in scales}
-        scores.add(variants.cell((other,)) for scales in offers.values() for other in scales)
-        ranked = {
-            m: sorted(scales, key=lambda other: scores.priced(variants.cell((other,))))
-            for m, scales in offers.items()
-        }
-        return {member: scales[: scales.index(member)] for member, scales in ranked.items()}
+def _round(
+    space: Space, current: Trial, mixture: FittedMixture, effort: Effort, tried: set[ModelSpec]
+) -> tuple[Trial, FittedMixture] | None:
+    scores, moves = CellScores(space, mixture, effort.threads), Proposer(space, mixture).moves()
+    wanted = (
+        space.classic_cell(group, s)
+        for move in moves
+        for group, sharings in move.new
+        for s in sharings
+    )
+    scores.add([*current.spec.cells, *wanted])
+    changes = sorted(map(scores.change, moves), key=lambda change: -change.gain)
+    gaining = [change for change in changes if change.gain > 0.01]
+    attempts = [_compatible(gaining), *([change] for change in gaining[:3])] if gaining else []
+    if current.n_components > 1:
+        attempts += [[c] for c in changes if -_NEAR * space.penalty < c.gain <= 0.01][:_NEAR_MISSES]
+    for attempt in attempts:
+        gone = {cell for change in attempt for cell in change.old}
+        kept = [cell for cell in current.spec.cells if cell not in gone]
+        added = [cell for change in attempt for cell in change.new]
+        spec = space.classic_spec(kept + added, current.n_components)
+        if spec in tried or all(cell.sharing == "all" for cell in spec.cells):
+            continue
+        tried.add(spec)
+        start = np.concatenate([scores.membership, *(scores.params[cell] for cell in spec.cells)])
+        found = _fit(space, spec, start, effort, ", ".join(dict.fromkeys(c.kind for c in attempt)))
+        if found[0].beats(current):
+            return found
+    return None
 
 
 def _compatible(changes: Sequence[Change]) -> list[Change]:

@@ -1,7 +1,7 @@
 """Changes to a structure that are worth scoring, ranked cheaply by within-cluster association."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from multimix.model.mixture import FittedMixture
 from multimix.model.spec import CellSpec
 from multimix.selection.space import Group, Space
 
-_SMALL_CELL = 8  # columns; up to here every split and transform of a cell is scored
+_SMALL_CELL = 8  # columns; up to here every split of a cell is scored
 _PARTNERS = 3  # merges and transfers proposed per cell
 _LENIENCE = 0.4  # a merge is scored if its statistic reaches this share of its cost
 
@@ -28,23 +28,20 @@ class Move(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, space: Space, mixture: FittedMixture, frozen: Collection[Hashable]) -> None:
-        self.space, self.variants, self.n_components = space, space.variants, mixture.n_components
-        self.specs = [spec for spec in mixture.spec.cells if spec.variables[0].name not in frozen]
+    def __init__(self, space: Space, mixture: FittedMixture) -> None:
+        self.space, self.n_components = space, mixture.n_components
+        self.specs = list(mixture.spec.cells)
         self.home = {member: spec for spec in self.specs for member in spec.variables}
         self.members = list(self.home)
         self.place = {member: at for at, member in enumerate(self.members)}
         self.residuals = Residuals(mixture, space.table)
 
-    def moves(self, rescales: dict[Variable, list[Variable]]) -> list[Move]:
-        """`rescales` gives, for some columns, the other scales to try, best first."""
-        if not self.specs:
-            return []
+    def moves(self) -> list[Move]:
         self.pair_evidence, self.pair_cost = self._evidence([(m,) for m in self.members])
         self.pair_gain = self.pair_evidence - self.pair_cost
         moves = [*self._merges(), *self._transfers(), *self._regroupings()]
         for spec in self.specs:
-            moves += [*self._splits(spec), *self._rescalings(spec, rescales)]
+            moves += self._splits(spec)
             for sharing in self._sharings(spec.variables):
                 if sharing != spec.sharing:
                     moves.append(Move("share", (spec,), ((spec.variables, (sharing,)),)))
@@ -53,13 +50,13 @@ class Proposer:
     def _sharings(self, group: Group) -> tuple[Sharing, ...]:
         if self.n_components == 1:
             return ("none",)
-        return family_named(self.variants.cell(group).family).sharings
+        return family_named(self.space.classic_cell(group).family).sharings
 
     def _move(
         self, kind: str, old: Sequence[CellSpec], groups: Sequence[Sequence[Variable]]
     ) -> Iterator[Move]:
-        ordered = [self.variants.group(group) for group in groups if group]
-        if all(self.variants.can_hold(group) for group in ordered):
+        ordered = [self.space.group(group) for group in groups if group]
+        if all(self.space.can_hold(group) for group in ordered):
             new = []
             for group in ordered:
                 sharings = self._sharings(group)
@@ -74,9 +71,9 @@ class Proposer:
 
     def _evidence(self, groups: Sequence[Group]) -> tuple[np.ndarray, np.ndarray]:
         """For each pair of groups, the statistic and the cost of the cheaper way to join them."""
-        columns = self.variants.columns
+        columns = self.space.columns
         scores = self.residuals.scores([[columns[m] for m in group] for group in groups])
-        numeric = np.array([self.variants.all_numeric(group) for group in groups])
+        numeric = np.array([self.space.all_numeric(group) for group in groups])
         common = np.array([self.home[group[0]].sharing == "all" for group in groups])
         separate_cost, pooled_cost = (
             self.space.penalty * df for df in (scores.separate_df, scores.pooled_df)
@@ -122,7 +119,7 @@ class Proposer:
         np.fill_diagonal(gain, -np.inf)
         while gain.max() > 0:
             a, b = np.unravel_index(gain.argmax(), gain.shape)
-            if self.variants.can_hold(groups[a] + groups[b]):
+            if self.space.can_hold(groups[a] + groups[b]):
                 groups[a], groups[b] = groups[a] + groups[b], []
                 gain[a] = gain[:, a] = gain[a] + gain[b]
                 gain[b] = gain[:, b] = -np.inf
@@ -151,23 +148,6 @@ class Proposer:
             )
         if len(places) > 2 and len(parts := self._agglomerated([[m] for m in spec.variables])) > 1:
             yield from self._move("split", [spec], parts)
-
-    def _rescalings(
-        self, spec: CellSpec, rescales: dict[Variable, list[Variable]]
-    ) -> Iterator[Move]:
-        def rescaled(changes: dict[Variable, Variable]) -> Move:
-            group = tuple(changes.get(member, member) for member in spec.variables)
-            return Move("transform", (spec,), ((group, (spec.sharing,)),))
-
-        best = {member: rescales[member][0] for member in spec.variables if rescales.get(member)}
-        if best:
-            yield rescaled(best)
-        if len(spec.variables) <= _SMALL_CELL:
-            for member in spec.variables:
-                scales = self.variants.scales[member.name]
-                yield from (rescaled({member: other}) for other in scales if other != member)
-        else:
-            yield from (rescaled({member: best[member]}) for member in list(best)[:2])
 
 
 def _promising(evidence: np.ndarray, cost: np.ndarray) -> list[tuple[int, int]]:

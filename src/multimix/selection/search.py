@@ -1,175 +1,178 @@
-"""Search the number of components, the cells, the transforms and the variables together."""
+"""The default search: screen the columns, fit densities, find the clusters, choose their model."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from multimix.base.errors import quoted
-from multimix.base.seeds import child_seed
-from multimix.cells.base import Sharing
-from multimix.data.columns import Variable
-from multimix.em import fitting
-from multimix.em.fitting import Effort
-from multimix.model import caveats
-from multimix.model.spec import CellSpec, ModelSpec
-from multimix.selection.climbing import Climber
-from multimix.selection.space import Space, Variants
-from multimix.selection.trials import Trial, best_trial
+import numpy as np
 
-Cells = tuple[CellSpec, ...]
-_POLISHING_ROWS = 50_000
+from multimix.base.errors import FitError
+from multimix.em.fitting import HEALTHY, Effort
+from multimix.model.matching import adjusted_rand
+from multimix.selection import decision
+from multimix.selection.candidates import Candidate, Fitter, best
+from multimix.selection.climbing import climb
+from multimix.selection.decision import Grouping
+from multimix.selection.space import Space
+from multimix.selection.valleys import Valley
+
+_SAME, _DIFFERENT = 0.85, 0.5  # adjusted Rand indices
+_CLOSE = 6.0  # a smaller difference in the criterion is not strong evidence
+_TOLERANCE = 3e-5  # per row, while exploring
+_USUAL_MOST = 6
+_MOST_SPARE = 4  # components beyond the clusters that have clear valleys
+_MOST_CLASSIC_COLUMNS = 40
 
 
 class Budget(NamedTuple):
-    """What a candidate gets while the search explores. Finalists are converged on all rows."""
+    """What a candidate gets while the search explores. The winner is converged on all rows."""
 
     search_rows: int = 3_000
-    search_iter: int = 150
+    search_iter: int = 80
 
 
 class Search:
-    """`explore` each K by itself, in any order or process; then `refine` them together."""
-
     def __init__(
-        self, variants: Variants, effort: Effort, budget: Budget, criterion: str, seed: int
+        self, space: Space, counts: Sequence[int], effort: Effort, budget: Budget, seed: int
     ) -> None:
-        self.variants, self.criterion, self.seed = variants, criterion, seed
-        self.space = Space(variants, budget.search_rows, criterion, seed)
-        self.effort = replace(effort, max_iter=min(effort.max_iter, budget.search_iter), tol=1e-6)
-        self.aside: dict[Hashable, str] = {}  # columns kept out of the clustering, and why
-        self.population, self.population_trials = self._one_population()
+        self.space, self.counts = space, counts
+        self.effort = replace(
+            effort, max_iter=min(effort.max_iter, budget.search_iter), tol=_TOLERANCE
+        )
+        self.fitter = Fitter(space, self.effort, seed)
+        self.most = max(_USUAL_MOST, counts[-1])
+        self._explore()
+        if self.fitter.restore_orders():
+            self._explore()
+        self._climbed: list[np.ndarray] = []
+        evidence = self.fitter.fitted, self.fitter.population, self.most
+        self.natural = decision.natural(*evidence)
+        if self.natural.basis == "mixture":
+            # Components without a valley may only stand for a dependence that a classic cell holds.
+            self._climb(decision.natural(*evidence, plain=False))
+            self.natural = decision.natural(*evidence)
 
-    def _climber(self, space: Space | None = None) -> Climber:
-        (space or self.space).forget_cells()
-        return Climber(space or self.space, self.effort, self.aside, thorough=space is None)
+    def _explore(self) -> None:
+        """Add components while they bring another clear valley, or a better fit.
 
-    def _singles(self, variables: Iterable[Variable]) -> ModelSpec:
-        return self.variants.spec((self.variants.cell((variable,)) for variable in variables), 1)
+        Components that only describe shape could go on for ever, so few of those are added.
+        """
+        fitted, n_clear = self.fitter.fitted, 1
+        for count in range(2, min(self.most + 1, self.space.n_rows // 5) + 1):
+            self.fitter.explore(count)
+            fresh = [candidate for candidate in fitted if candidate.n_components == count]
+            clear = max((len(c.components.merged(decision.CLEAR)) for c in fresh), default=0)
+            leader = decision.unmerged(best(fitted), "mixture")
+            fits_better = len(leader) == count and (
+                count < n_clear + _MOST_SPARE or leader.lies_apart
+            )
+            if clear <= n_clear and not fits_better and count > 2:
+                break
+            n_clear = max(n_clear, clear)
 
-    def _one_population(self) -> tuple[Trial, list[Trial]]:
-        """The best model with K = 1. Columns that would pass for clusters are set aside."""
-        while True:
-            climber = self._climber()
-            best = climber.climb(climber.fit(self._singles(self.variants.originals), 0, "start"))
-            mixture = climber.mixtures[best]
-            outliers = caveats.gross_outliers(mixture.engine, self.space.table)
-            found = {column.name: "it has a gross outlier" for column in outliers}
-            for cell, arrays in mixture.cell_arrays():
-                if len(floored := cell.floored(arrays)) > 1:
-                    found[floored[-1][1].name] = "other columns determine it"
-            none_left = len(found | self.aside) == len(self.variants.originals)
-            if found.keys() <= self.aside.keys() or none_left:
-                return best, climber.trials
-            self.aside |= found
-
-    def _with_sharing(
-        self, spec: ModelSpec, sharing: Sharing, common: Collection[Hashable] = ()
-    ) -> Cells:
-        """That sharing wherever a cell offers it. Columns set aside are common to all."""
-        common = {*self.aside, *common}
-        return tuple(
-            self.variants.cell(cell.variables, "all" if cell.names[0] in common else sharing)
-            for cell in spec.cells
+    @cached_property
+    def deepest_split(self) -> Valley:
+        """The deepest valley that any fit shows between two parts of the rows."""
+        mixtures = (c for c in self.fitter.fitted if c.n_components > 1)
+        return max(
+            (decision.by_valleys(c, 0.0, 2).valley for c in mixtures), default=Valley(0.0, 1.0)
         )
 
     @cached_property
-    def _scaled_singles(self) -> ModelSpec:
-        return self._singles(self.population.spec.variables)
+    def chosen(self) -> Grouping:
+        """The natural grouping, or the nearest that `counts` allows, under its best model."""
+        count = max((k for k in self.counts if k <= len(self.natural)), default=self.counts[0])
+        return self._best_model(self.natural if count == len(self.natural) else self._forced(count))
 
-    def _openings(self) -> Iterator[Cells]:
-        yield self._with_sharing(self._scaled_singles, "none")
-        yield self._with_sharing(self._scaled_singles, "covariance")
-        yield self._with_sharing(self.population.spec, "covariance")
-
-    def explore(self, count: int) -> list[Trial]:
-        """Every model tried with this many components."""
+    def _forced(self, count: int) -> Grouping:
+        fitted = self.fitter.fitted
         if count == 1:
-            return self.population_trials
-        climber, seed = self._climber(), child_seed(self.seed, count)
-        for cells in dict.fromkeys(self._openings()):
-            climber.climb(climber.fit(ModelSpec(cells, count), seed, "start"))
-        best = best_trial(climber.summits)
-        if best.health == fitting.ON_FLOOR:
-            # Components collapse on a column's tied values, so try without that column.
-            tied = {column.name for _, column in climber.mixtures[best].floored()}
-            cells = self._with_sharing(self._scaled_singles, "covariance", tied)
-            if any(cell.sharing != "all" for cell in cells):
-                start = climber.fit(ModelSpec(cells, count), seed, "start")
-                best = best_trial([best, climber.climb(start)])
-        self._challenge(climber, best, best.spec, "restart")
-        return climber.trials
+            return Grouping(best(fitted), [tuple(range(best(fitted).n_components))], "none")
+        if count <= self.space.n_rows and all(c.n_components != count for c in fitted):
+            self.fitter.explore(count)
+        if (found := decision.with_count(fitted, count)) is None:
+            raise FitError(f"With {count} clusters, every start left one with too few rows.")
+        return found
 
-    def _challenge(self, climber: Climber, holder: Trial, spec: ModelSpec, step: str) -> Trial:
-        """Fit a spec from fresh starts, and climb from it if it comes close to the holder."""
-        trial = climber.fit(spec, child_seed(self.seed, spec.n_components, step), step)
-        close = step != "restart" and trial.score < holder.score + 3 * self.space.penalty
-        return (
-            best_trial([holder, climber.climb(trial)]) if close or trial.beats(holder) else holder
+    def _best_model(self, grouping: Grouping) -> Grouping:
+        """Of the models that assign the rows alike, the one with the lowest criterion."""
+        fitter, count = self.fitter, len(grouping)
+        if count > 1:
+            traits = self._shared_traits(self.most + 1)
+            for q, form in dict.fromkeys([(traits, "means"), (traits, "spread")]):
+                fitter.fit(q, form, [grouping.posterior])
+            if grouping.candidate.traits < traits and grouping.candidate.n_components > count:
+                fitter.fit(traits, "spread", [grouping.candidate.components.posterior])
+        self._climb(grouping)
+        candidates = list(fitter.fitted)
+        # Covariates' odds ratios are between components, so there each must be a cluster.
+        whole_only = bool(self.space.table.schema.n_terms)
+        candidates.sort(
+            key=lambda c: (whole_only and c.n_components != count, c.trial.health, c.score)
         )
-
-    def refine(self, explored: dict[int, list[Trial]]) -> tuple[list[Trial], list[Trial]]:
-        """The further models tried, and each K's best."""
-        best = {
-            k: min(tried, key=lambda trial: trial.score) if k == 1 else best_trial(tried)
-            for k, tried in explored.items()
-        }
-        offered: set[ModelSpec] = set()
-        trials = self._revisit(best, offered)
-        if 1 in best and self.variants.powers and min(best, key=lambda k: best[k].score) > 1:
-            trials += self._allow_for_skew(best) + self._revisit(best, offered)
-        if self.space.n_rows < min(_POLISHING_ROWS, self.variants.table.n_rows):
-            larger = Space(self.variants, _POLISHING_ROWS, self.criterion, self.seed)
-            for k, trial in best.items():
-                if trial.usable:
-                    climber = self._climber(larger)
-                    best[k] = climber.climb(climber.fit(trial.spec, trial.params, "more rows"))
-                    trials += climber.trials
-        return trials, list(best.values())
-
-    def _revisit(self, best: dict[int, Trial], offered: set[ModelSpec]) -> list[Trial]:
-        """Offer the leading cells to every other K, until the lead stops changing."""
-        trials: list[Trial] = []
-        while mixtures := [trial for k, trial in best.items() if k > 1 and trial.usable]:
-            leader = min(mixtures, key=lambda trial: trial.score).spec
-            offered.add(leader)
-            others = [k for k in best if k > 1 and leader.resized(k) not in offered]
-            if not others:
+        for candidate in candidates:
+            if candidate is grouping.candidate:
                 break
-            for k in others:
-                offered.add(leader.resized(k))
-                climber = self._climber()
-                best[k] = self._challenge(climber, best[k], leader.resized(k), "revisit K")
-                trials += climber.trials
-        return trials
+            if (alike := _grouped_like(candidate, grouping)) is not None:
+                return alike
+        return grouping
 
-    def _allow_for_skew(self, best: dict[int, Trial]) -> list[Trial]:
-        """Try one population with a fitted power for each skewed column: skew is not clusters.
+    def _shared_traits(self, most_components: int) -> int:
+        shared = (c for c in self.fitter.fitted if c.form == "means")
+        return best([c for c in shared if c.n_components <= most_components]).traits
 
-        If that takes the lead, the mixtures get the same powers, so that it wins only fairly.
-        """
-        climber = self._climber()
-        powers = {name: v for name, v in self.variants.powers.items() if name not in self.aside}
-        singles = self._singles(powers.get(v.name, v) for v in self._scaled_singles.variables)
-        unskewed = climber.climb(climber.fit(singles, 0, "fitted powers"))
-        best[1], trials = min(best[1], unskewed, key=lambda trial: trial.score), climber.trials
-        if unskewed.score <= min(trial.score for trial in best.values()):
-            kept = {v.name: v for v in unskewed.spec.variables if v in powers.values()}
-            for k in [k for k, trial in best.items() if k > 1 and trial.usable]:
-                climber = self._climber()
-                rescaled = tuple(
-                    cell._replace(variables=tuple(kept.get(v.name, v) for v in cell.variables))
-                    for cell in best[k].spec.cells
-                )
-                for cells in (rescaled, self._with_sharing(singles, "covariance")):
-                    seed = child_seed(self.seed, k, "powers")
-                    start = climber.fit(ModelSpec(cells, k), seed, "fitted powers")
-                    best[k] = best_trial([best[k], climber.climb(start)])
-                trials += climber.trials
-        return trials
+    def _climb(self, grouping: Grouping) -> None:
+        """Add the best classic cells for these clusters to the candidates."""
+        done = any(adjusted_rand(grouping.labels, labels) > _SAME for labels in self._climbed)
+        if done or not self._suits_classic_cells():
+            return
+        self._climbed.append(grouping.labels)
+        trial, mixture = climb(self.space, grouping.posterior, self.effort)
+        if trial.health == HEALTHY:
+            self.fitter.fitted.append(self.fitter.candidate(trial, mixture, "cells", 0))
 
-    def notes(self) -> list[str]:
-        return [
-            f"Column {quoted([name])} was not used to find the clusters, since {why}."
-            for name, why in self.aside.items()
+    def _suits_classic_cells(self) -> bool:
+        """They cannot link a tied column to any other, and are slow to search when wide."""
+        space = self.space
+        tied = [c for c in space.latent if not (c.has_levels or space.is_untied(c))]
+        return len(space.related) <= _MOST_CLASSIC_COLUMNS and len(tied) <= len(space.related) / 2
+
+    @cached_property
+    def runner_up(self) -> Grouping | None:
+        """A quite different clustering with about as much support, if there is one."""
+        chosen = self.chosen
+        if len(chosen) == 1:
+            return None
+        # A fit keeps only its best start, so give the quite different starts fits of their own.
+        for start in self.fitter.partitions(len(chosen)):
+            if adjusted_rand(start.argmax(axis=1), chosen.labels) < _DIFFERENT:
+                self.fitter.fit(self._shared_traits(len(chosen)), "means", [start])
+        rivals = [
+            rival
+            for candidate in self.fitter.fitted
+            if candidate.n_components >= len(chosen)
+            and len(rival := decision.by_valleys(candidate, 0.0, len(chosen))) > 1
+            and adjusted_rand(rival.labels, chosen.labels) < _DIFFERENT
         ]
+        deep = max(decision.CLEAR, 0.8 * chosen.valley.depth)
+        close = [
+            rival
+            for rival in rivals
+            if rival.valley.depth >= deep
+            or (
+                abs(rival.candidate.score - chosen.candidate.score) < _CLOSE
+                and rival.distance >= 0.8 * chosen.distance
+            )
+        ]
+        return min(close, key=lambda rival: rival.candidate.score, default=None)
+
+
+def _grouped_like(candidate: Candidate, grouping: Grouping) -> Grouping | None:
+    """With each component in the cluster that has most of its rows, if the clusters then agree."""
+    owner = (candidate.components.posterior.T @ grouping.posterior).argmax(axis=1)
+    clusters = [tuple(np.flatnonzero(owner == at).tolist()) for at in range(len(grouping))]
+    alike = Grouping(candidate, clusters, grouping.basis)
+    return (
+        alike if all(clusters) and adjusted_rand(alike.labels, grouping.labels) >= _SAME else None
+    )

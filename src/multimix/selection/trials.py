@@ -1,7 +1,6 @@
 """The record of one model that was tried."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +30,8 @@ class Trial:
     def of(mixture: FittedMixture, table: Table, criterion: str, step: str, n_rows: int) -> "Trial":
         fit, n = mixture.record, table.total_weight
         row: dict[str, Any] = {
-            "n_components": mixture.n_components,
+            "n_components": mixture.n_clusters,
+            "extra_components": mixture.n_components - mixture.n_clusters,
             "cells": mixture.spec.describe(mixture.schema),
             "n_parameters": mixture.n_parameters,
             "step": step,
@@ -75,6 +75,10 @@ class Trial:
         return self.spec.n_components
 
     @property
+    def n_clusters(self) -> int:
+        return int(self.row["n_components"])
+
+    @property
     def usable(self) -> bool:
         return self.health <= fitting.ON_FLOOR
 
@@ -83,10 +87,6 @@ class Trial:
         return (self.health, self.score + 0.01) < (other.health, other.score)
 
     def withdraw(self) -> None:
-        """Blank the criteria of a collapsed fit or of one to a sample: they would look best."""
+        """Blank the criteria of a fit to some of the rows or columns: they would look best."""
         for name in ("log_likelihood", *CRITERIA):
             self.row.pop(name, None)
-
-
-def best_trial(trials: Sequence[Trial]) -> Trial:
-    return min(trials, key=lambda trial: (trial.health, trial.score))

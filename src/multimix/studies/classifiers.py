@@ -29,7 +29,8 @@ def _features(model: Multimix, table: Table, coded: pd.DataFrame | None, bins: A
     parts = [_one_hot(table[column], len(column.levels)) for column in model.schema_.categorical]
     for column in model.schema_.numeric:
         if coded is None:
-            parts.append(table[column][:, None])
+            # A grid's segments are about evenly spaced in normal scores, some five to a unit.
+            parts.append(table[column][:, None] / (5 if column.kind == "ordered" else 1))
         else:
             parts.append(_one_hot(coded[column.name].to_numpy(), max(bins[column.name].codes) + 1))
     return np.hstack(parts, dtype=float)

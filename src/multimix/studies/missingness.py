@@ -1,7 +1,8 @@
 """What injected missing values cost Multimix, beside imputing first and dropping rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.base import clone
 
 from multimix.base.errors import DataError, FitError
 from multimix.base.seeds import child_seed
-from multimix.data.columns import Categorical, Numeric
+from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.injection import inject_missing
 from multimix.estimator.mixture import Multimix
 from multimix.estimator.search import select_model
@@ -19,11 +20,21 @@ from multimix.model.mixture import FittedMixture
 from multimix.model.profiles import level_shares, profiles
 
 
+def _squared(column: Column, z: np.ndarray) -> np.ndarray:
+    return column.decode(z) ** 2
+
+
 def _moments(mixture: FittedMixture) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Means, standard deviations and probabilities: a row per cluster, on the modelled scale."""
     means, deviations, shares = {}, {}, {"weight": mixture.weights}
     for column, marginal in mixture.marginals.items():
-        if isinstance(column, Numeric):
+        if column.kind == "ordered":  # each refit has a grid of its own, so use the user's units
+            mean = means[column.name] = marginal.expect(column.decode)[:, 0]
+            squares = marginal.expect(partial(_squared, column))[:, 0]
+            deviations[column.name] = np.sqrt(
+                np.maximum(squares - mean**2, 1e-12 * squares + 1e-300)
+            )
+        elif isinstance(column, Numeric):
             means[column.name] = marginal.mean()[:, 0] * column.scale + column.center
             deviations[column.name] = np.sqrt(marginal.variance()[:, 0]) * column.scale
         else:
@@ -70,7 +81,9 @@ class MissingnessStudy:
         model = clone(self.template).fit(training)
         posterior = model.predict_proba(assigning)
         order = best_order(self.posterior, posterior)
-        return model.mixture_.reordered(order), posterior[:, order].argmax(axis=1)
+        return replace(
+            model.mixture_, cluster_of=np.argsort(order)[model.mixture_.cluster_of]
+        ), posterior[:, order].argmax(axis=1)
 
     def _mean_filled(self, masked: pd.DataFrame) -> pd.DataFrame:
         """The usual shortcut: means (on the modelled scale) and modes."""

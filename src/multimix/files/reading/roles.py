@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from multimix.base.levels import MOST_CATEGORY_VALUES
+from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES
 from multimix.files.reading.values import ID_NAME
 
 _MOST_AUTOMATIC_LEVELS = 100
@@ -42,6 +42,10 @@ def reason_to_set_aside(series: pd.Series, declared: bool) -> str | None:
     if series.dtype.kind in "iuf":
         return _numbers_aside(str(series.name), observed.to_numpy(float), n_distinct)
     examples = [str(value) for value in observed.head(2000).unique()]
+    if any(re.match(LIMIT, value) for value in observed.unique()) and all(
+        re.fullmatch(rf"({LIMIT})?[-+\d.e]+", value) for value in examples
+    ):
+        return None  # measurements with limits
     if sum(bool(_DATE.match(value)) for value in examples) >= 0.9 * len(examples):
         return "date"
     all_differ = n_distinct == len(observed) > 2

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from multimix.base import limits
 from multimix.base.errors import DataError, quoted
-from multimix.base.levels import MOST_CATEGORY_VALUES, level_text
+from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES, level_text
 from multimix.files.text import FORMULA, TEXT, matches, text_array
 
 # "None" and "unknown" are answers, so they are not here.
@@ -118,6 +118,11 @@ class Cleaner:
 
     def _column(self, name: str, cells: pa.Array) -> pd.Series:
         role = self.role(name)
+        if (
+            role in ("auto", "continuous")
+            and (limited := self._with_limits(name, cells)) is not None
+        ):
+            return limited
         numbers = None if role == "text" else self._numbers(name, cells, role)
         if numbers is None:
             if role == "text":
@@ -128,6 +133,17 @@ class Cleaner:
         series = self.without_codes(pd.Series(numbers))
         whole = (series.abs() < 2**53).all() and (series == series.round()).all()
         return series.astype(np.int64) if whole else series
+
+    def _with_limits(self, name: str, cells: pa.Array) -> pd.Series | None:
+        """Numbers among which some are written as <0.5 or >100: text, with a decimal point."""
+        if not _occurs(cells, LIMIT + r"[+-]?[.,]?\d"):
+            return None
+        bare = pc.replace_substring_regex(cells, LIMIT, "")
+        if (numbers := self._numbers(name, bare, self.role(name))) is None:
+            return None
+        values = self.without_codes(pd.Series(numbers))
+        signs = cells.to_pandas().str.extract(f"({LIMIT})")[0].fillna("").str.strip()
+        return (signs + values.map(level_text)).mask(values.isna())
 
     def _is_missing(self, cells: pa.Array) -> np.ndarray:
         markers = pa.array([None, *_MISSING, *self._codes], TEXT)

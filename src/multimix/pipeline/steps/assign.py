@@ -4,15 +4,19 @@ from multimix.estimator.mixture import Multimix
 from multimix.files.writing import write_csv
 from multimix.model.profiles import profiles as cluster_profiles
 from multimix.pipeline import outputs
+from multimix.pipeline.bundles import read_bundle
 from multimix.pipeline.dataset_file import read_dataset
 
 
-def run(*, dataset: Path, model: Path, assignments: Path, imputed: Path, profiles: Path) -> None:
+def run(
+    *, dataset: Path, model: Path, selection: Path, assignments: Path, imputed: Path, profiles: Path
+) -> None:
     data, fitted = read_dataset(dataset), Multimix.load(model)
     X, covariates = data.X, data.covariates
     others = data.frame.drop(columns=[*X.columns, *data.roles["id"]])
     kept = outputs.beside(data.identifiers.to_frame(), others, added_first=True)
     probabilities = fitted.predict_proba(X, covariates=covariates)
-    write_csv(outputs.assignments(kept, probabilities), assignments)
+    runner_up = read_bundle(selection)["runner_up"]
+    write_csv(outputs.assignments(kept, probabilities, runner_up), assignments)
     write_csv(outputs.with_columns(data.frame, fitted.impute(X, covariates=covariates)), imputed)
     write_csv(cluster_profiles(fitted.mixture_), profiles)

@@ -7,9 +7,7 @@ from multimix.pipeline.models import search_for
 
 
 def run(*, dataset: Path, trials: Path, n_components: list[int], **settings: Any) -> None:
-    search = search_for(read_dataset(dataset), **settings)
-    explored = [
-        (count, [(trial.record(), trial.params) for trial in search.explore(count)])
-        for count in n_components
-    ]
-    write_bundle(explored, trials)
+    found = search_for(read_dataset(dataset), n_components=n_components, **settings)
+    write_bundle(
+        [(trial.record(), trial.params) for trial in found.fit_given(n_components)], trials
+    )

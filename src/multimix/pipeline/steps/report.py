@@ -3,10 +3,10 @@ from pathlib import Path
 import pandas as pd
 
 from multimix.estimator.discretizer import MixtureDiscretizer
-from multimix.estimator.search import Selection
 from multimix.inference.clusters import LikelihoodRatioTest
 from multimix.pipeline.bundles import read_bundle
 from multimix.pipeline.dataset_file import read_dataset
+from multimix.pipeline.models import read_selection
 from multimix.report.findings import Findings
 from multimix.report.page import write_report
 
@@ -41,7 +41,7 @@ def run(
         seed=seed,
         snakemake_version=snakemake_version,
         dataset=data,
-        selection=Selection(model, **read_bundle(selection)),
+        selection=read_selection(selection, model),
         inference=inference,
         discretizer=discretizer,
         outcomes=read_bundle(outcomes) if outcomes else None,

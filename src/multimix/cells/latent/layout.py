@@ -1,0 +1,101 @@
+"""Where the latent family's kernels find things in their flat buffers."""
+
+from typing import Any, NamedTuple
+
+from multimix.kernels.buffers import helper, view
+from multimix.kernels.lanes import WIDE
+from multimix.kernels.protocol import BLOCK, CellBuffers
+
+DEGREE = 4  # the most terms in the polynomial that bends an item's scale
+FAR = 1e3  # stands for infinity among the knots
+TAPE = 5  # vectors that the filter records for an item, beside the q of its covariance with them
+LOWER, UPPER, LOWER_SLOPE, UPPER_SLOPE, PLACE, PER_ITEM = range(6)  # rows of an item's scratch
+MEAN, VARIANCE, PRECISION, LEVERAGE, LOADING = range(5)  # an item's statistics in one component
+
+
+class Header(NamedTuple):
+    """The head of `cell.spec`. A row for each item follows it."""
+
+    n_items: int
+    q: int  # traits
+    shared_mean: int
+    shared_variance: int
+    shared_loading: int
+    free_trait_mean: int
+    free_trait_log_variance: int
+    most_segments: int
+
+
+class ItemRow(NamedTuple):
+    position: int
+    reads_codes: int
+    n_stored: int  # segments of the column
+    n_segments: int  # of the item
+    degree: int
+    loads: int  # whether it depends on the traits
+    lookup: int  # in `spec`: each stored segment's own or -1, then whether each of these is exact
+    constants: int  # (n_segments, 2 + DEGREE): share, log width and basis; then the knots' moments
+    derived: int  # (n_segments + 1, 2 + 2 * DEGREE): knot, log width, and their derivatives
+
+
+class Params(NamedTuple):
+    """One component's parameters. A shared parameter is repeated in every component."""
+
+    mean: Any  # (items,)
+    variance: Any  # (items,)
+    loading: Any  # (items, q)
+    trait_mean: Any  # (q,)
+    trait_log_variance: Any  # (1,)
+    shape: Any  # (items, DEGREE)
+
+
+_HEAD, _ROW = len(Header._fields), len(ItemRow._fields)
+CONSTANT_WIDTH, DERIVED_WIDTH = 2 + DEGREE, 2 + 2 * DEGREE
+
+
+@helper
+def header(s: Any) -> Header:
+    return Header(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7])
+
+
+@helper
+def item_row(spec: Any, j: int) -> ItemRow:
+    s = view(spec, _HEAD + j * _ROW, _ROW)
+    return ItemRow(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8])
+
+
+@helper
+def params_of(cell: CellBuffers, n_components: int, k: int) -> Params:
+    h, flat = header(cell.spec), cell.params
+    p, q, traits = h.n_items, h.q, n_components * h.n_items * (2 + h.q)
+    return Params(
+        view(flat, k * p, p),
+        view(flat, (n_components + k) * p, p),
+        view(flat, (2 * n_components + k * q) * p, p * q),
+        view(flat, traits + k * q, q),
+        view(flat, traits + n_components * q + k, 1),
+        view(flat, traits + n_components * (q + 1) + k * p * DEGREE, p * DEGREE),
+    )
+
+
+@helper
+def component_stats(n_items: int, q: int) -> int:
+    """Each item's, then the derivatives in the traits' mean and variance, and the total weight."""
+    return n_items * (LOADING + q) + q + 2
+
+
+@helper
+def state_size(q: int) -> int:
+    """The traits' mean and covariance, given a row."""
+    return q + q * q
+
+
+@helper
+def work_start(n_items: int, q: int, n_components: int) -> int:
+    """`scratch` holds each component's state, a row shared by all items, and each item's rows."""
+    return (n_components * state_size(q) + 1 + n_items * PER_ITEM) * BLOCK
+
+
+@helper
+def work_size(n_items: int, q: int, most_segments: int) -> int:
+    return (2 * state_size(q) + q + n_items * (TAPE + q)) * WIDE + 2 * most_segments + 64
