@@ -5,7 +5,7 @@ from itertools import chain
 
 import pandas as pd
 from joblib import Parallel, delayed
-from tables import DEVELOPMENT, HELD_OUT
+from tables import FIRST_SET, SECOND_SET
 
 from multimix import Multimix, select_model
 from multimix.datasets import make_children
@@ -52,7 +52,7 @@ def main():
         ):
             print(f"\nchildren, total_bins={total}\n{table.to_markdown(floatfmt='.4f')}")
         for bins_per_column in (2, 3, None):
-            tables = (DEVELOPMENT | HELD_OUT).items()
+            tables = (FIRST_SET | SECOND_SET).items()
             losses = pd.DataFrame(
                 parallel(delayed(public)(*item, bins_per_column) for item in tables)
             )

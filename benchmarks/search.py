@@ -7,31 +7,17 @@ import pandas as pd
 import peers
 from joblib import Parallel, delayed
 from sklearn.metrics import adjusted_rand_score
-from tables import DEVELOPMENT, HELD_OUT, blobs, planted
+from tables import FIRST_SET, SECOND_SET, blobs, planted
 from timing import best_seconds, show
 
 from multimix import inject_missing, select_model
 from multimix.datasets import load_prostate
 
-PUBLISHED = [
-    (55, -11386.265),
-    (57, -11268.723),
-    (63, -11236.846),
-    (75, -11217.102),
-    (127, -11149.173),
-]
 N_MASKS = 3
 
 
 def prostate():
     raw = load_prostate().loc[:, "age":]
-    complete = raw.dropna()
-    X = complete.assign(sz=np.sqrt(complete.sz), ap=np.log(complete.ap))
-    published = min(count * np.log(len(X)) - 2 * likelihood for count, likelihood in PUBLISHED)
-    for name, table in (("published scales", X), ("raw columns", complete)):
-        chosen = select_model(table, 2, random_state=0).table_.query("chosen").iloc[0]
-        print(f"prostate, {name}: BIC {chosen.bic:.1f}; {chosen.cells}")
-    print(f"best published BIC, on the published scales: {published:.1f}")
     table, n_continuous = peers.coded(raw)
     ours, found = best_seconds(lambda: select_model(raw, random_state=0), patience=3)
     sweep = [peers.stepmix(table, n_continuous, k, n_init=10, random_state=0) for k in range(1, 7)]
@@ -98,7 +84,7 @@ def main():
             "planted, of 100:",
             pd.DataFrame(parallel(map(delayed(recovered), range(100)))).sum().to_dict(),
         )
-        for tables in (DEVELOPMENT, HELD_OUT):
+        for tables in (FIRST_SET, SECOND_SET):
             scores = pd.DataFrame(parallel(delayed(agreement)(*item) for item in tables.items()))
             scores.loc[len(scores)] = ["mean", "", *scores.mean(numeric_only=True)]
             show(scores, decimals=2)
