@@ -159,13 +159,13 @@ def test_no_collapsed_cluster_wins_on_prostate(prostate):
 @quiet
 def test_one_gross_outlier_is_named_and_does_not_hide_the_clusters():
     table = X.assign(u=[-1e7, *X.u[1:]])
-    with pytest.raises(FitError, match=r"'u' holds -1e\+07"):
+    with pytest.raises(FitError, match="'u' holds a value far below"):
         select_model(table[["u"]], cells=None, random_state=0)
     selection = select_model(table, families={"n": "poisson"}, random_state=0)
     assert adjusted_rand_score(CLUSTER, selection.best_.predict(table)) > 0.75
     assert selection.wild_.to_numpy().tolist() == [[0, "u", -1e7]]
     assert selection.separation_["u"] > 0.3
-    assert any("'u': 1 value(s)" in note and "row(s) 1." in note for note in selection.notes_)
+    assert any("'u': 1 value(s)" in note for note in selection.notes_)
 
 
 def test_more_columns_than_rows():

@@ -9,6 +9,7 @@ MAX_JOINT_LEVELS = 4_096
 MAX_CELL_COLUMNS = 500
 MAX_COMPONENTS = 100
 MAX_PARAMETERS = 5_000_000
+LEAST_ROWS_SHOWN = 5  # behind a mean or a quantile in what people share
 
 
 def within(limit: int, size: int, what: str) -> None:

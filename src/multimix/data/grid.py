@@ -12,9 +12,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import ndtr
 
+from multimix.base.limits import LEAST_ROWS_SHOWN
+
 _FEW_VALUES = 12  # with no more than these, every value is a segment
 _TIED_SHARE = 0.02
-_LEAST_ROWS = 5  # in a segment of untied values
+_LEAST_ROWS = LEAST_ROWS_SHOWN  # in a segment of untied values
 _TAIL_SHARE = 0.0035
 _CUT_SHARES = ndtr(np.linspace(-2.7, 2.7, 28)[1:-1])
 _WILD_LOG_DENSITY = -25.0  # per unit of the column's range
@@ -56,6 +58,7 @@ class Grid:
         fences = _fence(-values[::-1], counts[::-1]), _fence(values, counts)
         tame = (values >= -fences[0]) & (values <= fences[1])
         values, counts = values[tame], counts[tame].astype(float)
+        values, counts = _without_rare_ends(values, counts, limits)
         starts = _segment_starts(counts, np.isin(values, limits))
         ends = np.append(starts[1:], len(values)) - 1
         edges, sizes = _edges(values, starts, ends), np.add.reduceat(counts, starts)
@@ -164,6 +167,24 @@ def _segment_starts(counts: np.ndarray, at_limit: np.ndarray) -> np.ndarray:
         if nearest >= min(_LEAST_ROWS, tail) - 1e-9:
             starts.add(at)
     return np.array(sorted(starts)[:-1])
+
+
+def _without_rare_ends(
+    values: np.ndarray, counts: np.ndarray, limits: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """An outer segment of a few rows would give their values away, so it joins the next value."""
+    n, least = counts.sum(), _LEAST_ROWS - 1e-9
+    sizes = np.add.reduceat(counts, _segment_starts(counts, np.isin(values, limits)))
+    rare = (sizes[[0, -1]] < least) & ~np.isin(values[[0, -1]], limits)
+    if n < 6 * _LEAST_ROWS or not rare.any():
+        return values, counts
+    low, high = np.where(rare, values[counts.cumsum().searchsorted([least, n - least])], limits)
+    merged = values.clip(low, high)
+    if merged[0] == merged[-1]:  # only those few differ at all: keep their order of magnitude
+        away = values - merged[0]
+        merged += np.sign(away) * 10 ** np.floor(np.log10(np.abs(away[away != 0]).min()))
+    values, which = np.unique(merged, return_inverse=True)
+    return values, np.bincount(which, counts)
 
 
 def _edges(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:

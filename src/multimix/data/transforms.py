@@ -14,8 +14,8 @@ from multimix.base.errors import DataError
 class Transform:
     """`sign * distance ** power`, where `distance = sign * (x - origin)`; power 0 is the log.
 
-    `nearest` is the smallest positive distance in the training data. It stands in for
-    distances at which the map or its slope is not finite.
+    `nearest` is the smallest positive distance in the training data, rounded down to a power of
+    two so that it gives no value away. It stands in where the map or its slope is not finite.
     """
 
     power: float
@@ -74,7 +74,8 @@ class Transform:
                 "undefined. 'sqrt' and 'log1p' take zeros; nothing takes negative values."
             )
         distance = self.distance(x)
-        return replace(self, nearest=float(np.min(distance, where=distance > 0, initial=1e300)))
+        smallest = np.min(distance, where=distance > 0, initial=1e300)
+        return replace(self, nearest=float(2 ** np.floor(np.log2(smallest))))
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         distance = self.distance(x)

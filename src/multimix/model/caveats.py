@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from multimix.base.errors import FitError, quoted
-from multimix.data.columns import Column, Numeric
+from multimix.data.columns import Column
 from multimix.data.table import Table
 from multimix.em import fitting
 from multimix.em.engine import Engine
@@ -35,25 +35,20 @@ def require_fittable(engine: Engine, table: Table) -> None:
             )
 
 
-def gross_outliers(engine: Engine, table: Table) -> dict[Numeric, float]:
-    """For each column with a few values far from all the rest, the farthest."""
+def outlier_advice(engine: Engine, table: Table) -> list[str]:
+    """For each column with a few values far from all the rest. It is saved, so it has no value."""
     highest, lowest = np.fmax.reduce(table.values, axis=1), np.fmin.reduce(table.values, axis=1)
     farthest = [max(ends, key=abs) for ends in zip(highest.tolist(), lowest.tolist(), strict=True)]
-    found = {}
+    found = []
     for cell in engine.cells:
         for column in (column for column in cell.numeric if column.kind != "ordered"):
             z = farthest[column.position]
             if abs(z) > _GROSS and np.count_nonzero(np.abs(table[column]) > abs(z) / 5) <= 3:
-                found[column] = float(column.decode(np.array(z)))
+                found.append(
+                    f"Column {str(column.name)!r} holds a value far {'above' if z > 0 else 'below'}"
+                    " all its others: correct it, mark it as missing or transform the column."
+                )
     return found
-
-
-def outlier_advice(engine: Engine, table: Table) -> list[str]:
-    return [
-        f"Column {str(column.name)!r} holds {value:.6g}, far from all its other values: "
-        "correct it, mark it as missing or transform the column."
-        for column, value in gross_outliers(engine, table).items()
-    ]
 
 
 def require_usable(mixture: FittedMixture, table: Table) -> None:

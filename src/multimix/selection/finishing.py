@@ -45,13 +45,24 @@ def converged(space: Space, grouping: Grouping | None, effort: Effort) -> Fitted
     if run.health > fitting.ON_FLOOR:  # a component emptied on the way, so stay at the start
         run = fitting.refit(engine, table, start, replace(effort, max_iter=3))
         run = replace(run, converged=found is not None and found.record.converged)
-    mixture = FittedMixture.of(spec, engine, table, run)
+    mixture = _without_thin_means(FittedMixture.of(spec, engine, table, run), table)
     if grouping is not None and found is not None:
         record = mixture.record._replace(
             n_starts=found.record.n_starts, n_starts_at_best=found.record.n_starts_at_best
         )
         mixture = replace(mixture, record=record).merged(grouping.cluster_of)
     return Fitted(mixture, table if table.survey.allows_merging else whole)
+
+
+def _without_thin_means(mixture: FittedMixture, table: Table) -> FittedMixture:
+    rows = mixture.sizes / table.row_weight
+    cells = [cell.without_thin_means(arrays, rows) for cell, arrays in mixture.cell_arrays()]
+    if all(new is old for new, old in zip(cells, mixture.arrays[1:], strict=True)):
+        return mixture
+    changed = replace(mixture, params=mixture.engine.pack([mixture.arrays[0], *cells]))
+    loss = mixture.row_log_likelihoods(table) - changed.row_log_likelihoods(table)
+    likelihood = mixture.record.log_likelihood - table.weighted_sum(loss)
+    return replace(changed, record=mixture.record._replace(log_likelihood=likelihood))
 
 
 def finish(space: Space, search: Search | None, effort: Effort) -> Choice:
@@ -129,9 +140,8 @@ def wild_values(table: Table, source: Source) -> pd.DataFrame:
 def wild_notes(wild: pd.DataFrame) -> list[str]:
     notes = []
     for name, rows in wild.groupby("column", sort=False).row:
-        listed = ", ".join(map(str, rows.head(8) + 1)) + " and more" * (len(rows) > 8)
         notes.append(
             f"Column {str(name)!r}: {len(rows)} value(s) far from all the others took no part in "
-            f"the fit, in row(s) {listed}."
+            "the fit. They are in wild.csv, or `wild_` in Python."
         )
     return notes
