@@ -18,14 +18,21 @@ def quantile_cuts(ordered: np.ndarray, n_bins: int) -> np.ndarray:
     starts = np.flatnonzero(ordered[1:] > ordered[:-1]) + 1
     if len(starts) < n_bins:
         return readable(ordered[starts], ordered)
-    chosen, done, first = [], 0, 0
+    # A tie counts for at most one bin's rows, whichever end it lies at.
+    counts, cap = np.diff(starts, prepend=0, append=len(ordered)), len(ordered) / n_bins
+    for _ in range(n_bins):
+        if not (heavy := counts > cap).any():
+            break
+        cap = counts[~heavy].sum() / (n_bins - heavy.sum())
+    below = np.minimum(counts, cap).cumsum()
+    chosen, done, first = [], 0.0, 0
     for left in range(n_bins, 1, -1):
-        target, last = done + (len(ordered) - done) / left, len(starts) - left + 1
-        at = int(np.clip(starts.searchsorted(target), first, last))
-        if at > first and target - starts[at - 1] < starts[at] - target:
+        target, last = done + (below[-1] - done) / left, len(starts) - left + 1
+        at = int(np.clip(below.searchsorted(target), first, last))
+        if at > first and target - below[at - 1] < below[at] - target:
             at -= 1
-        done, first = starts[at], at + 1
-        chosen.append(done)
+        done, first = below[at], at + 1
+        chosen.append(starts[at])
     return readable(ordered[chosen], ordered)
 
 
