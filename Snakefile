@@ -5,6 +5,7 @@ from pathlib import Path
 from snakemake.utils import min_version
 
 from multimix.pipeline import PROJECT
+from multimix.pipeline.plan import SUMMARIES
 
 min_version("9.10")
 
@@ -26,6 +27,7 @@ include: "workflow/rules/common.smk"
 rule all:
     input:
         staged=plan.staged_files(),
+        summaries=expand("work/{dataset}/{file}", dataset=plan.datasets, file=SUMMARIES),
         published=plan.published_files(),
         check=branch(plan.config["reproduction"], "work/reproduction.ok"),
 

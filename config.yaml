@@ -8,6 +8,7 @@ reproduction: true  # run the replicas of the published protocols, and write res
 datasets:
   children:
     title: Children
+    overwrite: true  # git, not multimix, wrote the results in a fresh clone
     generate: {n_per_sex: 1000, seed: 37}  # the tutorial's own rows
     label: sex
     replica: children
@@ -15,6 +16,7 @@ datasets:
       cells: full
   prostate:
     title: Prostate cancer trial
+    overwrite: true
     path: src/multimix/datasets/prostate.csv
     id: patient
     label: stage

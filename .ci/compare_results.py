@@ -35,7 +35,7 @@ def differences(tracked, fresh):
 
 def main(tracked, fresh):
     old, new = (
-        {path.relative_to(top) for path in top.rglob("*") if path.is_file()}
+        {path.relative_to(top) for path in top.rglob("[!.]*") if path.is_file()}
         for top in (tracked, fresh)
     )
     problems = [f"{path}: in one tree only" for path in sorted(old ^ new)]

@@ -126,5 +126,5 @@ def test_saving_and_loading_changes_nothing(family, tmp_path_factory, data):
     assert first.read_bytes() == second.read_bytes()
     assert loaded.mixture_.spec == mixture.spec
     np.testing.assert_array_equal(
-        loaded.predict_proba(X, covariates=covariates), mixture.probabilities(table)
+        loaded.predict_proba(X, covariates=covariates)[table.rows], mixture.probabilities(table)
     )

@@ -27,10 +27,18 @@ FORMS = {
     "title": 'Trial of 2020, "final"\n\n' + TEXT,
     "padded title": "Trial,,,\nExported:,2020-01-01,,\n,,,\n" + TEXT,
     "separator hint": "sep=|\n" + CLEAN.to_csv(index=False, sep="|"),
-    "empty rows": TEXT.replace("\n003", "\n\n,,,\n  \n003") + "\n,,,\n",
+    "empty rows": TEXT.replace("\n003", "\n\n  \n003") + "\n,,,\n",
     "padded cells": CLEAN.to_csv(index=False, sep=";").replace(";", " ; "),
     "trailing separators": TEXT.replace("\n", ",\n"),
     "rule under the header": TEXT.replace("\n", "\n---,-,,-\n", 1),
+    "spaces": CLEAN.to_csv(index=False, sep=" ", na_rep="NA"),
+    "padded with spaces": CLEAN.to_csv(index=False, sep=" ", na_rep="*")
+    .replace(" ", "   ")
+    .replace(",   ", ", ")
+    .replace("\n", " \n  "),
+    "survey export": TEXT.replace(
+        "\n", "\nCode?,Size?,Count?,Pain?\n" + ",".join(['"{""ImportId"":""Q""}"'] * 4) + "\n", 1
+    ),
     "letter case": TEXT.replace("mild", "MILD", 1),
     "repeated header": TEXT.replace("\n005", "\ncode,size,count,pain\n005"),
     **{
@@ -119,7 +127,7 @@ def test_spss_and_stata_bring_their_labels_and_missing_codes(tmp_path):
         missing_ranges={"pain": [9], "age": [999]},
     )
     pyreadstat.write_dta(frame, tmp_path / "t.dta", variable_value_labels=labels)
-    with pytest.raises(DataError, match="999 is labelled 'Not asked'"):
+    with pytest.raises(DataError, match=r"9 in 'pain'; 999 in 'age'.*'Refused', 'Not asked'"):
         read_table(tmp_path / "t.dta")
     for found in (read_table(tmp_path / "t.sav"), read_table(tmp_path / "t.dta", missing=[9, 999])):
         assert found.pain.cat.categories.tolist() == ["None", "Bad"]
@@ -131,6 +139,8 @@ def test_spss_and_stata_bring_their_labels_and_missing_codes(tmp_path):
     [
         ("n", range(100), "identifier"),
         ("subject_id", np.arange(100) // 2 * 37, "identifier"),
+        ("x", np.add.outer([101_000, 115_000, 309_000, 311_000], range(25)).ravel(), "identifier"),
+        ("tag", pd.Categorical([f"P{n}" for n in range(100)]), "identifier"),
         ("tag", [f"P{n}" for n in range(100)], "identifier"),
         ("remark", [f"seen on day {n}" for n in range(100)], "free text"),
         ("when", ["2020-01-05", "2021-03-04"] * 50, "date"),

@@ -79,7 +79,7 @@ def test_a_second_run_does_nothing(project):
 )
 def test_a_changed_parameter_reruns_only_what_it_affects(project, change, rules):
     found = planned(project, "--config", change)
-    assert {rule for rule in found if not rule.startswith("publish")} == rules
+    assert {rule for rule in found if not rule.startswith(("publish", "release"))} == rules
     assert "publish_kids_assignments" not in found
 
 
@@ -90,7 +90,7 @@ def test_a_value_that_moves_to_another_key_is_a_change(project):
 def test_steps_exchange_no_pickles(project):
     files = [path for path in (project / "work").rglob("[!.]*") if path.is_file()]
     assert {path.suffix for path in files} <= {
-        *(".json", ".parquet", ".npz", ".csv", ".html", ".svg", ".log", ".lock")
+        *(".json", ".parquet", ".npz", ".csv", ".html", ".svg", ".log", ".lock", ".txt")
     }
 
 
@@ -138,7 +138,7 @@ def test_the_conda_environment_has_the_projects_bounds():
     required = {f"python{declared['requires-python']}", *declared["dependencies"]}
     assert in_environment <= required
     not_in_steps = {re.match(r"\w+", package)[0] for package in required - in_environment}
-    assert not_in_steps == {"filelock", "pydantic", "pyyaml", "rich", "snakemake"}
+    assert not_in_steps == {"filelock", "pydantic", "pyyaml", "rich", "snakemake", "xlsxwriter"}
 
 
 def test_a_fresh_clone_with_results_computes_everything(project, tmp_path):
@@ -151,7 +151,7 @@ def test_a_steps_fingerprint_covers_the_code_it_runs_and_no_other():
     def names(step):
         return {path.name for path in files_of(step)}
 
-    assert {"passes.py", "poisson.py", "lanes.py", "climbing.py", "values.py"} <= names("select")
+    assert {"passes.py", "poisson.py", "lanes.py", "climbing.py", "grid.py"} <= names("select")
     assert {"report.html", "style.py"} <= names("report")
     assert names("select").isdisjoint({"style.py", "classifiers.py", "ttests.py"})
     assert "passes.py" not in names("ingest") | names("ttest")

@@ -2,18 +2,21 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
-from multimix.base.errors import DataError
+from multimix.base.errors import DataError, table_files
 from multimix.pipeline import PACKAGE
 from multimix.pipeline.fingerprint import fingerprint
 from multimix.pipeline.plan import Plan
 from multimix.pipeline.schema import SECTIONS
+from multimix.pipeline.slurm import wait_for_earlier_jobs
 
 
 @contextmanager
@@ -54,9 +57,11 @@ onstart:
         folder_lock.acquire(timeout=0)
     except Timeout:
         raise WorkflowError("Another run is using this folder. Wait for it to end.") from None
+    if workflow.non_local_exec and shutil.which("squeue"):
+        wait_for_earlier_jobs()
 
 
-def step(name, settings=True):
+def step(name, settings=True, intermediates=True):
     """The command that calls `run` in multimix.pipeline.steps.NAME.
 
     It holds a hash of the code that the step imports, so that an edit there reruns the rule.
@@ -64,6 +69,7 @@ def step(name, settings=True):
     return (
         f'"$MULTIMIX_PYTHON" -P "$MULTIMIX_LAUNCHER" {name} --code {fingerprint(name)}'
         + " --threads {threads} --files {params.files:q}"
+        + " --outputs {output:q}" * intermediates
         + " --settings {params.settings:q}" * settings
         + " 2>&1 | tee {log:q}"
     )
@@ -73,6 +79,16 @@ def named_files(wildcards, input, output):
     """A job's files, for its step. An input called `after` is only waited for."""
     files = dict([*input.items(), *output.items()])
     return json.dumps({name: paths for name, paths in files.items() if paths and name != "after"})
+
+
+def files_to_publish(wildcards, input, output):
+    """A killed run leaves the backup that `update` made, which would stop this run or bring an old
+    file back. It is cleared here, since a module's `onstart` does not run."""
+    backup = Path(".snakemake/backups", output.published.lstrip("/"))
+    if backup.resolve().is_relative_to(Path(".snakemake/backups").resolve()):  # not through ..
+        shutil.rmtree(backup, ignore_errors=True)
+        backup.unlink(missing_ok=True)
+    return named_files(wildcards, input, output)
 
 
 def as_json(**settings):
@@ -95,7 +111,7 @@ def writes(result):
 
 def data_keys(wildcards):
     """The keys of a data set that say where its table is, and what its columns are for."""
-    others = ("title", "folder", "replica", *SECTIONS)
+    others = ("title", "folder", "overwrite", "replica", *SECTIONS)
     entry = plan.datasets[wildcards.dataset]
     return {key: value for key, value in entry.items() if key not in others}
 
@@ -121,5 +137,15 @@ def table_digest(wildcards):
     path = plan.datasets[wildcards.dataset]["path"]
     if not path or is_made_upstream(path):
         return None
-    with open(path, "rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+    digest = hashlib.sha256()
+    for file in table_files(Path(path)):
+        with file.open("rb") as stream:
+            digest.update(bytes(file.relative_to(path)))
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:16]
+
+
+def entry_key(key):
+    return lambda wildcards: plan.datasets[wildcards.dataset][key]
+
+

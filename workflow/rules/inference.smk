@@ -38,6 +38,7 @@ rule infer:
         diagnostics="work/{dataset}/diagnostics.npz",
         parameters="work/{dataset}/out/parameters.csv",
         residuals="work/{dataset}/out/residuals.csv",
+        unusual="work/{dataset}/out/unusual.csv",
     log:
         "work/logs/{dataset}/infer.log",
     params:

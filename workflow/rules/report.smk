@@ -106,8 +106,30 @@ rule check_reproduction:
         step("check", settings=False)
 
 
-# Results are replaced whole, and only once their report is ready, so a failed run leaves the
-# earlier ones as they were. `update` stops Snakemake from deleting them first.
+rule release:
+    """Put one run's results in the place of the last one's, in a single job."""
+    localrule: True
+    input:
+        staged=plan.staged_results,
+    output:
+        released="work/{dataset}/released.txt",
+    log:
+        "work/logs/{dataset}/release.log",
+    params:
+        files=named_files,
+        settings=as_json(
+            folder=lambda wildcards: str(plan.folder_of(wildcards.dataset)),
+            overwrite=entry_key("overwrite"),
+            table=entry_key("path"),
+        ),
+    conda:
+        ENVIRONMENT
+    shell:
+        step("release")
+
+
+# These rules let other rules ask for a result by its path, and bring back a deleted one. `update`
+# stops Snakemake from deleting it first.
 for title, staged, published, after in plan.publications(with_reproduction=True):
 
     rule:
@@ -122,8 +144,9 @@ for title, staged, published, after in plan.publications(with_reproduction=True)
         log:
             f"work/logs/{title}.log",
         params:
-            files=named_files,
+            files=files_to_publish,
+            settings=as_json(is_released=after != staged),
         conda:
             ENVIRONMENT
         shell:
-            step("publish", settings=False)
+            step("publish", intermediates=False)

@@ -33,8 +33,10 @@ rule missingness:
     """Gather the rates."""
     input:
         scores=plan.injection_scores,
+        detail=plan.detail_at_highest_rate,
     output:
         missingness="work/{dataset}/out/missingness.csv",
+        changed="work/{dataset}/out/changed.csv",
     log:
         "work/logs/{dataset}/missingness.log",
     params:

@@ -31,3 +31,16 @@ def quoted(names: Iterable[object], most: int = 8) -> str:
 def require_file(path: Path) -> None:
     if not path.is_file():
         raise DataError(f"There is no file {str(path)!r}.")
+
+
+def table_files(path: Path) -> list[Path]:
+    """The table's one file, or the parts of a Parquet folder."""
+    if not path.is_dir():
+        return [path] * path.is_file()
+    parts = [file for file in path.rglob("[!._]*") if file.is_file()]
+    return sorted(parts) if all(p.suffix in (".parquet", ".pq", "") for p in parts) else []
+
+
+def require_table(path: Path) -> None:
+    if not table_files(path):
+        raise DataError(f"There is no file {str(path)!r}, nor such a folder of Parquet files.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from multimix.base.errors import DataError, require_file
+from multimix.base.errors import DataError, require_table
 from multimix.files.writing import write_json, write_text
 from multimix.pipeline import config as configuration
 
@@ -17,6 +17,7 @@ _INJECTED_RATES = [0.10, 0.15, 0.20, 0.25, 0.30]
 _COLUMN_FLAGS = (
     "id",
     "label",
+    "keep",
     "drop",
     "categorical",
     "continuous",
@@ -27,7 +28,7 @@ _COLUMN_FLAGS = (
     "weights",
     "weight_kind",
 )
-READING_FLAGS = ("missing", "sep", "decimal", "encoding", "header_row", "sheet")
+READING_FLAGS = ("missing", "real", "sep", "decimal", "encoding", "header_row", "sheet")
 
 
 def _settings(args: Namespace) -> dict[str, Any]:
@@ -42,7 +43,10 @@ def _settings(args: Namespace) -> dict[str, Any]:
         "families": args.family and dict(args.family),
     }
     if args.table is not None:
-        entry |= {"path": str(args.table.absolute()), "title": args.table.name}
+        # A table inside the folder is named from there, so that the folder can be moved.
+        table, folder = args.table.parent.resolve() / args.table.name, args.out.resolve()
+        path = table.relative_to(folder) if table.is_relative_to(folder) else args.table.absolute()
+        entry |= {"path": str(path), "title": args.table.name}
     settings = {f"datasets.{DATASET}.{key}": value for key, value in entry.items()}
     settings |= {
         f"inference.{name}": getattr(args, name)
@@ -72,7 +76,7 @@ class Folder:
         self.args, self.path = args, args.out
         self.config_path, self._marker = self.path / "config.yaml", self.path / _MARKER
         if args.table is not None:
-            require_file(args.table)
+            require_table(args.table)
         elif not self.config_path.exists():
             raise DataError(f"{str(self.path)!r} holds no earlier run. Name a table to start one.")
         if (

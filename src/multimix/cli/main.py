@@ -20,7 +20,7 @@ examples:
   multimix run --out clusters        (again, after editing clusters/config.yaml)
 
 Open report.html in the output folder. Running again redoes only what changed.
-Options that take COLS take names with commas between them, and can be repeated.
+Options that take COLS take names or ranges, as in age,A1:O5, and can be repeated.
 """
 
 
@@ -60,9 +60,16 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         metavar="CODE",
-        help="more codes for a missing value, such as -99",
+        help="more codes for a missing value, such as -99, or q1:q5=9 for some columns",
     )
-    add("--sep", help="the field separator, or 'tab'")
+    add(
+        "--real",
+        action="extend",
+        nargs="+",
+        metavar="CODE",
+        help="answers that only look like such codes, such as 99 or country=NA",
+    )
+    add("--sep", help="the field separator, 'tab' or 'space'")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", help="if not UTF-8, such as cp1252 or utf-16")
     add(
@@ -88,7 +95,7 @@ def _add_run(commands: Any) -> None:
         nargs="?",
         type=Path,
         metavar="TABLE",
-        help="CSV, TSV, Excel, Parquet, SPSS or Stata",
+        help="delimited text, Excel, Parquet, SPSS, Stata or SAS",
     )
     add(
         "--out",
@@ -98,11 +105,13 @@ def _add_run(commands: Any) -> None:
         help="a new folder, or one that this command made",
     )
     add("--cores", type=int, metavar="N", help="default: all")
+    add("--force", action="store_true", help="replace results that were edited or are not ours")
     add("--slurm", action="store_true", help="submit the jobs to a Slurm cluster")
     add("--verbose", action="store_true", help="show Snakemake's log")
     add = run.add_argument_group("columns").add_argument
     add("--id", metavar="COL", help="names the rows; kept as written")
     add("--label", metavar="COL", help="a known class, hidden from the model; adds validation")
+    add("--keep", **columns, help="cluster on these columns alone")
     add("--drop", **columns, help="leave out of the model")
     add("--categorical", **columns, help="treat as categories with no order")
     add("--continuous", **columns, help="treat as measurements")
@@ -180,7 +189,15 @@ def _add_predict(commands: Any) -> None:
     add = predict.add_argument
     add("model", type=Path, metavar="MODEL", help="a model.json")
     add("table", type=Path, metavar="TABLE")
-    add("--out", type=Path, metavar="FILE", help="a CSV file to write (default: standard output)")
+    add(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help=".csv, .csv.gz, .tsv, .xlsx or .parquet (default: CSV on standard output)",
+    )
+    add("--force", action="store_true", help="replace a file that holds something else")
+    add("--allow-absent", action="store_true", help="count absent columns as missing")
+    add("--allow-unlikely", action="store_true", help="score a table that the model cannot explain")
     add(
         "--id",
         metavar="COL",

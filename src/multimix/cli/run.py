@@ -1,9 +1,9 @@
 """`multimix run`: the project's own workflow on one table, in a folder of its own."""
 
-import filecmp
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from argparse import Namespace
@@ -16,14 +16,14 @@ from filelock import FileLock, Timeout
 from multimix.base.errors import DataError
 from multimix.cli.folder import Folder
 from multimix.cli.terminal import Terminal
-from multimix.pipeline import PROJECT, SNAKEFILE, failures
-from multimix.pipeline.plan import OPTIONAL, Plan
+from multimix.pipeline import PROJECT, SNAKEFILE, checksums, failures
+from multimix.pipeline.plan import Plan
 
 _PROGRESS = re.compile(r"(\d+) of (\d+) steps \(")
 _RULE = re.compile(r"(?:local)?rule (\w+):")
 
 
-def _command(args: Namespace) -> list[str]:
+def _command(args: Namespace, plan: Plan) -> list[str]:
     command = [
         sys.executable,
         "-P",
@@ -38,6 +38,9 @@ def _command(args: Namespace) -> list[str]:
         command += ["--profile", str(PROJECT / "profiles/slurm")]
     if args.cores or not args.slurm:
         command += ["--cores", str(args.cores or "all")]
+    if args.force:
+        forced = {name: {"overwrite": "true"} for name in plan.datasets}
+        command += ["--config", f"datasets={json.dumps(forced)}"]
     return command + args.for_snakemake
 
 
@@ -48,6 +51,16 @@ def _holding(folder: Path) -> Iterator[None]:
             yield
     except Timeout:
         raise DataError(f"Another run is using {str(folder)!r}. Wait for it to end.") from None
+
+
+@contextmanager
+def _passing_on_termination(process: "subprocess.Popen[str]") -> Iterator[None]:
+    """Or Snakemake would go on alone, and hold the folder."""
+    earlier = signal.signal(signal.SIGTERM, lambda *_: process.send_signal(signal.SIGINT))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _follow(args: Namespace, plan: Plan, terminal: Terminal) -> None:
@@ -64,7 +77,7 @@ def _follow(args: Namespace, plan: Plan, terminal: Terminal) -> None:
     with (
         (work / "snakemake.log").open("w", encoding="utf-8") as log,
         subprocess.Popen(
-            _command(args),
+            _command(args, plan),
             cwd=args.out,
             env=environment,
             stdout=subprocess.PIPE,
@@ -72,6 +85,7 @@ def _follow(args: Namespace, plan: Plan, terminal: Terminal) -> None:
             encoding="utf-8",
             errors="replace",
         ) as process,
+        _passing_on_termination(process),
         terminal.progress() as advance,
     ):
         for line in process.stdout or ():
@@ -79,7 +93,8 @@ def _follow(args: Namespace, plan: Plan, terminal: Terminal) -> None:
             log.flush()
             lines.append(line.rstrip())
             if args.verbose or (
-                line.startswith("multimix: compiling") and lines.count(lines[-1]) == 1
+                line.startswith(("multimix: compiling", "multimix: waiting"))
+                and lines.count(lines[-1]) == 1
             ):
                 terminal.say(lines[-1])
             if rule := _RULE.match(line):
@@ -101,16 +116,6 @@ def _cause(lines: list[str], log: Path) -> str:
     return f"The workflow failed. Its log is {log}, and ends:\n{tail}"
 
 
-def _remove_stale(out: Path, plan: Plan, name: str) -> None:
-    """Results of studies that are now off. A file of that name that we did not write stays."""
-    table = (out / (plan.datasets[name]["path"] or "")).resolve()
-    for file in set(OPTIONAL) - set(plan.results_of(name)):
-        result, staged = out / plan.folder_of(name) / file, out / "work" / name / "out" / file
-        ours = result.is_file() and staged.is_file() and filecmp.cmp(result, staged, shallow=False)
-        if ours and result.resolve() != table:
-            result.unlink()
-
-
 def execute(args: Namespace) -> None:
     if args.cores is not None and args.cores < 1:
         raise DataError("--cores must be at least 1.")
@@ -124,6 +129,7 @@ def execute(args: Namespace) -> None:
             for name in plan.datasets:
                 plan.require_table(name)
         folder.save(config)
+        checksums.discard_damaged((args.out / "work").rglob("[!.]*"))
         _follow(args, plan, terminal)
         for name in plan.datasets:
             results, choice = (
@@ -132,5 +138,4 @@ def execute(args: Namespace) -> None:
             )
             if not (results / "report.html").exists():  # a dry run
                 continue
-            _remove_stale(args.out, plan, name)
             terminal.choice(json.loads(choice.read_bytes()), results / "report.html")

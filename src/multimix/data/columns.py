@@ -1,7 +1,7 @@
 """A modelled column: its kind, and how its values map to what the kernels read."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from multimix.base.errors import DataError, quoted, warn
-from multimix.base.levels import level_text
+from multimix.base.levels import level_key, level_text
 from multimix.data.grid import Grid
 from multimix.data.source import RawColumn
 from multimix.data.transforms import Transform
@@ -49,15 +49,21 @@ class Categorical:
     @cached_property
     def _code_of(self) -> dict[str, int]:
         texts = [level_text(level) for level in self.levels]
-        folded = {text.strip().casefold(): code for code, text in enumerate(texts)}
+        folded = {level_key(text): code for code, text in enumerate(texts)}
         return folded | {text: code for code, text in enumerate(texts)}
 
-    def encode(self, raw: RawColumn) -> np.ndarray:
+    def code(self, text: str, labels: Mapping[str, str]) -> int:
+        """A level may also be written as its code in the training file, which `labels` maps."""
+        known = self._code_of
+        if text in known:
+            return known[text]
+        return known.get(level_key(text), known.get(labels.get(text, text), -1))
+
+    def encode(self, raw: RawColumn, labels: Mapping[str, str]) -> np.ndarray:
         """Level numbers, with -1 for a missing value or a level not seen in training."""
         codes, values = raw.factors
-        known = self._code_of
         texts = [level_text(value) for value in values]
-        lookup = [known.get(text, known.get(text.strip().casefold(), -1)) for text in texts]
+        lookup = [self.code(text, labels) for text in texts]
         encoded = np.array([*lookup, -1], dtype=np.int16).take(codes)
         if -1 in lookup:
             count = np.count_nonzero((encoded < 0) & (codes >= 0))
@@ -107,8 +113,9 @@ class Numeric:
         last = len(distinct) - 1
         if last < 1:
             return None
-        center = (distinct[last // 2] + distinct[(last + 1) // 2]) / 2
         quarter = (last + 1) // 4
+        # Not the median, which is one row's value, and would be saved with the model.
+        center = distinct[quarter : last + 1 - quarter].sum() / (last + 1 - 2 * quarter)
         scale = (distinct[last - quarter] - distinct[quarter]) / 1.349
         steps = distinct[1:] - distinct[:-1]
         # Steps of rounding-error size, as between 0.3 and 0.1 + 0.2, are not a resolution.

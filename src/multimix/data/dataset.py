@@ -7,33 +7,56 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from multimix.base.levels import Codebook
+from multimix.base.names import respelled
 from multimix.data.schema import require_columns
-from multimix.files.reading.values import fold
 
 
 def spelled_as_in(frame: pd.DataFrame, names: Iterable[object]) -> list[str]:
-    """The frame's own spelling of column names that were typed in any letter case."""
-    spellings = {fold(name): name for name in frame.columns}
-    found = [
-        name if name in frame.columns else spellings.get(fold(name), name)
-        for name in map(str, names)
-    ]
+    """The frame's own spelling of column names, typed in any letter case or as ranges."""
+    found = respelled(names, list(frame.columns))
     require_columns(found, list(frame.columns))
     return found
 
 
 @dataclass(eq=False)
 class Dataset:
-    frame: pd.DataFrame  # every row and column, as read
+    frame: pd.DataFrame  # every column, and every row that is not blank
     columns: pd.DataFrame  # name, kind ("" if not modelled), share missing, and why not modelled
     roles: dict[str, list[str]]  # by config key
     options: dict[str, Any]  # for `Multimix`: kinds, transforms, families and the kind of weights
     notes: list[str]
     missing_codes: list[Any]
+    blank_rows: list[int]  # their places among all rows of the file
+    codebook: dict[str, Any]
+    side_kinds: dict[str, str]  # of the covariates and outcomes
 
     @property
     def X(self) -> pd.DataFrame:
-        return self.frame[self.columns.column[self.columns.kind != ""]]
+        return self._with_labels(self.frame[self.columns.column[self.columns.kind != ""]])
+
+    def _with_labels(self, part: pd.DataFrame) -> pd.DataFrame:
+        part.attrs = {"codebook": Codebook(self.codebook)} if self.codebook else {}
+        return part
+
+    def side(self, role: str) -> pd.DataFrame:
+        """The covariates or the outcomes, with those that are categorical as categories."""
+        names = [name for name in self.roles[role] if self.side_kinds[name] == "categorical"]
+        numbers = [name for name in names if self.frame[name].dtype.kind in "iuf"]
+        part = self.frame[self.roles[role]].astype(dict.fromkeys(numbers, "category"))
+        return self._with_labels(part)
+
+    @property
+    def _places(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.frame) + len(self.blank_rows)), self.blank_rows)
+
+    def with_blank_rows(self, result: pd.DataFrame) -> pd.DataFrame:
+        """A result with a row for each of `frame`, in the places that they have in the file."""
+        if not self.blank_rows:
+            return result
+        exact = {name: "Int64" for name, dtype in result.dtypes.items() if dtype.kind == "i"}
+        placed = result.astype(exact).set_axis(self._places)
+        return placed.reindex(range(len(result) + len(self.blank_rows)))
 
     def series(self, role: str) -> pd.Series | None:
         return self.frame[self.roles[role][0]] if self.roles[role] else None
@@ -44,7 +67,7 @@ class Dataset:
 
     @property
     def covariates(self) -> pd.DataFrame | None:
-        return self.frame[self.roles["covariates"]] if self.roles["covariates"] else None
+        return self.side("covariates") if self.roles["covariates"] else None
 
     @property
     def fit_keywords(self) -> dict[str, Any]:
@@ -54,7 +77,7 @@ class Dataset:
     def identifiers(self) -> pd.Series:
         """The id column, or else row numbers from 1."""
         given = self.series("id")
-        return pd.Series(np.arange(1, len(self.frame) + 1), name="row") if given is None else given
+        return pd.Series(self._places + 1, name="row") if given is None else given
 
     def study_rows(self, most: int, seed: int) -> np.ndarray:
         """The rows for a study of many refits, repeated as their frequency weights say."""

@@ -20,7 +20,7 @@ def encode_columns(schema: Schema, source: Source) -> Table:
     raws = [source.column(where[column.name]) for column in schema.categorical]
 
     def encode_levels(column: Categorical) -> None:
-        table[column][:] = column.encode(raws[column.position])
+        table[column][:] = column.encode(raws[column.position], schema.value_labels(column))
 
     spread(encode_levels, schema.categorical, source.threads)
     for column in schema.numeric if source.may_hold_text else ():

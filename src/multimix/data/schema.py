@@ -1,7 +1,7 @@
 """The columns of a model, frozen at fit time and matched by name afterwards."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -47,6 +47,7 @@ class Schema:
     columns: tuple[Column, ...]  # a search lists a column once for each scale that it may take
     by_name: bool  # false when fitted on an array
     covariates: Covariates | None = None
+    codebook: Mapping[str, Any] = field(default_factory=dict)  # the training file's labels
 
     @staticmethod
     def infer(
@@ -97,7 +98,12 @@ class Schema:
                 warn(f"Column {str(name)!r} has no observed value and is left out of the model.")
         if not columns:
             raise DataError("No column has an observed value.")
-        return Schema(tuple(source.names), tuple(columns), source.frame is not None)
+        labels = {} if source.frame is None else source.frame.attrs.get("codebook", {})
+        codebook = {name: labels[name] for name in source.names if name in labels}
+        return Schema(tuple(source.names), tuple(columns), source.frame is not None, None, codebook)
+
+    def value_labels(self, column: Column) -> Mapping[str, str]:
+        return self.codebook.get(column.label, {}).get("codes", {})
 
     @cached_property
     def numeric(self) -> list[Numeric]:

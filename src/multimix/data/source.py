@@ -1,7 +1,7 @@
 """A read-only view of the user's DataFrame or array, a column at a time."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -12,6 +12,8 @@ import pandas as pd
 from multimix.base import limits
 from multimix.base.errors import DataError, quoted
 from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES, level_text, plain
+from multimix.base.missing_codes import refuse_codes, suspect_codes
+from multimix.base.names import codes_by_column, numbers_among
 from multimix.base.threads import thread_count
 
 _GLANCE = 64
@@ -143,6 +145,7 @@ class Source:
     """Columns by name for a DataFrame, and by position for an array."""
 
     def __init__(self, X: Any, n_jobs: int | None = 1) -> None:
+        X = as_pandas(X)
         self.frame = X if isinstance(X, pd.DataFrame) else None
         self.matrix = _as_matrix(X) if self.frame is None else None
         self.n_rows, n_columns = (X if self.matrix is None else self.matrix).shape
@@ -195,11 +198,53 @@ class Source:
             frame.isetitem(position, column)
         return frame
 
+    def aligned(self, other: Any, name: str) -> Any:
+        """Values for each row, in this table's order. pandas objects are matched by index."""
+        if self.frame is None or not isinstance(other, pd.Series | pd.DataFrame):
+            return as_pandas(other)
+        index = self.frame.index
+        if other.index.equals(index):
+            return other
+        if not other.index.is_unique or not index.isin(other.index).all():
+            raise DataError(
+                f"{name} has {len(other)} rows, whose index does not match that of the "
+                f"{self.n_rows} in X. Give it that index, or pass an array to match by position."
+            )
+        return other.reindex(index)
+
+    def refuse_missing_codes(self, real: Collection[object]) -> None:
+        names, found = [str(name) for name in self.names], {}
+        allowed = codes_by_column(real, names)
+        for name, raw in zip(names, map(self.column, range(len(names))), strict=True):
+            if raw.data.dtype.kind in "iufO" and (raw.holds_numbers or raw.limits):
+                codes, answers = suspect_codes(raw.numbers), numbers_among(allowed[name])
+                found[name] = [code for code in codes if code not in answers]
+        refuse_codes(found)
+
+    def empty_rows(self) -> np.ndarray:
+        """The rows in which nothing is observed."""
+        if self.matrix is not None:
+            rows = np.flatnonzero(pd.isna(self.matrix[:, 0]))
+            return rows[pd.isna(self.matrix[rows]).all(axis=1)] if len(rows) else rows
+        rows = np.flatnonzero(pd.isna(self.column(0).data))
+        for position in range(1, len(self.names)):
+            if not len(rows):
+                break
+            rows = rows[np.asarray(pd.isna(self.column(position).data[rows]))]
+        return rows
+
     def take(self, rows: np.ndarray) -> "Source":
         return Source(self.as_frame().iloc[rows] if self.matrix is None else self.matrix[rows])
 
     def as_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.matrix) if self.frame is None else self.frame
+
+
+def as_pandas(data: Any) -> Any:
+    """Polars and Arrow data as pandas, so that their columns too are matched by name."""
+    if isinstance(data, pd.DataFrame | pd.Series) or not hasattr(data, "to_pandas"):
+        return data
+    return data.to_pandas()
 
 
 def _as_matrix(X: Any) -> np.ndarray:

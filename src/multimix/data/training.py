@@ -15,13 +15,13 @@ from multimix.data.source import Source
 from multimix.data.table import Survey, Table
 
 
-def _checked_weights(sample_weight: Any, n_rows: int, kind: str) -> np.ndarray | None:
+def _checked_weights(sample_weight: Any, source: Source, kind: str) -> np.ndarray | None:
     """Sampling weights are scaled to a mean of one, so that criteria count real rows."""
     if kind not in ("frequency", "sampling"):
         raise DataError(f"weight_kind must be 'frequency' or 'sampling', not {kind!r}.")
     if sample_weight is None:
         return None
-    weights = np.array(sample_weight, dtype=float)
+    weights, n_rows = np.array(source.aligned(sample_weight, "sample_weight"), float), source.n_rows
     if weights.shape != (n_rows,):
         raise DataError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     wrong = ~(np.isfinite(weights) & (weights >= 0))
@@ -47,14 +47,42 @@ def encode(
         raise DataError("This model was fitted without covariates.")
     if schema.covariates is not None and covariates is None:
         raise DataError("This model was fitted with covariates: pass covariates= here too.")
-    weights = _checked_weights(sample_weight, source.n_rows, weight_kind)
+    weights = _checked_weights(sample_weight, source, weight_kind)
     table = encode_columns(schema, source)
     if schema.covariates is not None:
-        table.whitened_terms[:] = whitened_terms(schema.covariates, covariates, table.n_rows)
+        table.whitened_terms[:] = whitened_terms(
+            schema.covariates, source.aligned(covariates, "covariates"), table.n_rows
+        )
     if weights is None:
         return table if weight_kind == "frequency" else replace(table, survey=Survey(weight_kind))
     table.weights[: table.n_rows] = weights
     return replace(table, survey=Survey(weight_kind, min(1.0, float(weights[weights > 0].mean()))))
+
+
+def rows_that_count(
+    source: Source, sample_weight: Any, covariates: Any, weight_kind: str
+) -> tuple[np.ndarray | None, Source, np.ndarray | None, Any]:
+    """Those with a positive weight and an observed value: their numbers, unless all, and data."""
+    covariates, empty = source.aligned(covariates, "covariates"), source.empty_rows()
+    if len(empty) == source.n_rows:
+        empty = empty[:0]  # the schema has the better message
+    if len(empty) and np.shape(sample_weight) == (source.n_rows,):
+        sample_weight = np.array(source.aligned(sample_weight, "sample_weight"), float)
+        sample_weight[empty] = 0
+    weights = _checked_weights(sample_weight, source, weight_kind)
+    if not len(empty) and (weights is None or weights.all()):
+        return None, source, weights, covariates
+    counts = np.ones(source.n_rows, bool) if weights is None else weights > 0
+    counts[empty] = False
+    kept = np.flatnonzero(counts)
+    if covariates is not None:
+        if len(covariates) != source.n_rows:
+            raise DataError(f"covariates has {len(covariates)} rows, but X has {source.n_rows}.")
+        covariates = pd.DataFrame(covariates).iloc[kept]
+    source = source.take(kept)
+    if covariates is not None and source.frame is not None:
+        covariates = covariates.set_axis(source.frame.index)
+    return kept, source, None if weights is None else weights[kept], covariates
 
 
 def training_table(
@@ -69,13 +97,10 @@ def training_table(
     transforms: Mapping[Hashable, Any] | None = None,
     ordinal: Mapping[Hashable, Any] | None = None,
 ) -> Table:
-    """The rows of positive weight, under a schema inferred from them."""
-    weights, kept = _checked_weights(sample_weight, source.n_rows, weight_kind), None
-    if weights is not None and not weights.all():
-        # A row of zero weight must not add a level or move a floor.
-        kept = np.flatnonzero(weights)
-        source, weights = source.take(kept), weights[kept]
-        covariates = None if covariates is None else pd.DataFrame(covariates).iloc[kept]
+    """The rows that count, under a schema inferred from them. No other may add a level."""
+    kept, source, weights, covariates = rows_that_count(
+        source, sample_weight, covariates, weight_kind
+    )
     if both := [name for name in counted if (transforms or {}).get(name, "none") != "none"]:
         raise DataError(f"Column {str(both[0])!r} cannot have both a transform and that family.")
     schema = Schema.infer(source, categorical, continuous, transforms, counted, ordinal)

@@ -13,9 +13,10 @@ from sklearn.exceptions import NotFittedError
 
 from multimix.base.arguments import as_names, require_count
 from multimix.base.errors import DataError, MultimixWarning, quoted, warn
+from multimix.base.limits import LEAST_ROWS_SHOWN
 from multimix.base.seeds import as_seed
 from multimix.data.columns import Numeric
-from multimix.data.schema import Schema
+from multimix.data.schema import Schema, require_columns
 from multimix.data.source import Source
 from multimix.discretize import rules
 from multimix.discretize.bins import Bins, Coder
@@ -114,14 +115,29 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _mixture(self, X: Any, seed: int, covariates: Any) -> Multimix | None:
         if self.model is not None:
-            fitted = hasattr(self.model, "mixture_")
-            return self.model if fitted else clone(self.model).fit(X, covariates=covariates)
+            return self._given(self.model, X, covariates)
         if self.method not in ("information", "marginal"):
             return None
         kinds: dict[str, Any] = {"categorical": self.categorical, "continuous": self.continuous}
         return select_model(
             X, covariates=covariates, random_state=seed, n_jobs=self.n_jobs, **kinds
         ).best_
+
+    def _given(self, model: Multimix, X: Any, covariates: Any) -> Multimix:
+        """The given model, which must agree with this discretizer's own settings."""
+        if not hasattr(model, "mixture_"):
+            own = {name: getattr(self, name) for name in ("random_state", "n_jobs")}
+            settings = {name: value for name, value in own.items() if getattr(model, name) is None}
+            for kind in ("categorical", "continuous"):
+                names = [*as_names(getattr(model, kind)), *as_names(getattr(self, kind))]
+                settings[kind] = list(dict.fromkeys(names)) or None
+            model = clone(model).set_params(**settings).fit(X, covariates=covariates)
+        columns = model.schema_.named
+        for kind, has_levels in (("categorical", True), ("continuous", False)):
+            require_columns(names := as_names(getattr(self, kind)), columns)
+            if other := [name for name in names if columns[name].has_levels != has_levels]:
+                raise DataError(f"`model` was not fitted with {quoted(other)} as {kind}.")
+        return model
 
     def _even_counts(self, n_columns: int) -> list[int]:
         total = self.total_bins or _PLAIN_BINS * n_columns
@@ -142,13 +158,13 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             with warnings.catch_warnings(action="ignore", category=MultimixWarning):
                 try:
                     alone = select_model(
-                        sample, cells=None, random_state=seed, **options
+                        sample, cells=None, real=True, random_state=seed, **options
                     ).best_.mixture_
                 except ValueError:  # too few values, or one far from all others
                     alone = None
             if alone is None or alone.n_clusters == 1:
                 bins[column] = Bins.ordered(
-                    rules.quantile_cuts(values, count), "on its binned it is one population"
+                    rules.quantile_cuts(values, count), "on its own it is one population"
                 )
             else:
                 ((modelled, marginal),) = alone.marginals.items()
@@ -164,7 +180,12 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ordered: dict[Numeric, np.ndarray],
         seed: int,
     ) -> dict[Numeric, Bins]:
-        mixture, bins = model.mixture_, {}
+        mixture, bins, few = model.mixture_, {}, LEAST_ROWS_SHOWN
+        # The cuts are saved, and one among the outermost rows would give their values away.
+        ordered = {
+            column: values.clip(values[few - 1], values[-few]) if len(values) > 6 * few else values
+            for column, values in ordered.items()
+        }
         n, entropy = (
             mixture.sizes.sum() / mixture.survey.row_weight,
             -mixture.weights @ np.log(mixture.weights),
@@ -224,7 +245,11 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if codes is None:
             name = list(self.bins_)[np.isinf(values).any(axis=0).argmax()]
             raise DataError(f"Column {str(name)!r} holds an infinite value.")
-        return source.with_columns(positions, codes)
+        coded, fitted = source.with_columns(positions, codes), self.schema_.names
+        if source.frame is None or not self.schema_.by_name or tuple(source.names) == fitted:
+            return coded
+        # scikit-learn takes the output by position, so it has the order of fitting.
+        return coded.iloc[:, [where[n] for n in dict.fromkeys([*fitted, *where]) if n in where]]
 
     def save(self, path: Any, *, missing_codes: Sequence[Any] | None = None) -> None:
         """Write the mixture's `model.json`, with these cut points in it."""

@@ -1,6 +1,7 @@
 """The scikit-learn estimator."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -17,12 +18,14 @@ from multimix.data.encoding import decode
 from multimix.data.filling import filled
 from multimix.data.source import Source
 from multimix.data.table import Table
+from multimix.data.training import rows_that_count
 from multimix.em.fitting import Effort
 from multimix.estimator.settings import spec_for, table_for
 from multimix.inference import information
 from multimix.inference.bootstrap import bootstrap_estimates
 from multimix.inference.models import effort_of, mixture_of, training_rows
 from multimix.inference.summary import summarize
+from multimix.inference.typical import typicality
 from multimix.model import criteria, drawing, storage
 from multimix.model.caveats import caveats
 from multimix.model.fit import fit_spec, merged_by_overlap
@@ -153,6 +156,7 @@ class Multimix(DensityMixin, BaseEstimator):
         if initial_labels is None:
             table = table.compact()
         else:
+            initial_labels = source.aligned(initial_labels, "initial_labels")
             labels = _label_codes(initial_labels, source.n_rows, table, spec.n_components)
         mixture, table = fit_spec(spec, table, effort_of(self), as_seed(self.random_state), labels)
         return self._take_fit(
@@ -189,11 +193,18 @@ class Multimix(DensityMixin, BaseEstimator):
     def _encode(self, X: Any, sample_weight: Any, covariates: Any) -> Table:
         return mixture_of(self).encode(Source(X, self.n_jobs), sample_weight, covariates)
 
+    def _counted(self, X: Any, sample_weight: Any, covariates: Any) -> Table:
+        """The rows that a fit would count."""
+        mixture, source = mixture_of(self), Source(X, self.n_jobs)
+        kept, source, weights, covariates = rows_that_count(
+            source, sample_weight, covariates, self.weight_kind
+        )
+        table = mixture.encode(source, weights, covariates)
+        return table if kept is None else replace(table, origins=kept)
+
     def use_data(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> Self:
         """Give a loaded model its training data back, for bootstraps and diagnostics."""
-        table = self._encode(X, sample_weight, covariates)
-        if not table.weights[: table.n_rows].all():
-            table = table.take(np.flatnonzero(table.weights))
+        table = self._counted(X, sample_weight, covariates)
         if table.survey.allows_merging:
             table = self.mixture_.engine.arranged(table.compact())
         self.training_ = table
@@ -238,7 +249,7 @@ class Multimix(DensityMixin, BaseEstimator):
         return table.weighted_sum(self._row_log_likelihoods(table)) / table.total_weight
 
     def _criterion(self, name: str, X: Any, sample_weight: Any, covariates: Any) -> float:
-        table = self._encode(X, sample_weight, covariates)
+        table = self._counted(X, sample_weight, covariates)
         likelihood = table.weighted_sum(self._row_log_likelihoods(table))
         entropy = criteria.entropy(self.mixture_, table) if name == "icl" else 0.0
         return criteria.value(name, likelihood, self.n_parameters_, table.total_weight, entropy)
@@ -267,9 +278,14 @@ class Multimix(DensityMixin, BaseEstimator):
         self, X: Any, *, sample_weight: Any = None, covariates: Any = None
     ) -> float:
         """From 0 to 1; higher means surer assignments."""
-        table = self._encode(X, sample_weight, covariates)
+        table = self._counted(X, sample_weight, covariates)
         entropy = criteria.entropy(self.mixture_, table)
         return criteria.relative_entropy(entropy, table.total_weight, self.mixture_.n_clusters)
+
+    def typicality(self, X: Any, *, covariates: Any = None) -> np.ndarray:
+        """For each row, the share of the model's rows with its holes that are less likely."""
+        table = self._encode(X, None, covariates)
+        return typicality(self.mixture_, table, self._threads(table))
 
     def impute(self, X: Any, *, covariates: Any = None) -> Any:
         """A copy of `X` with conditional means and modes in place of missing values."""

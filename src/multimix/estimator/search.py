@@ -1,6 +1,6 @@
 """`select_model`: compare numbers of clusters and partitions, given or searched."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Integral
@@ -78,6 +78,7 @@ def select_model(
     criterion: str = "bic",
     sample_weight: Any = None,
     covariates: Any = None,
+    real: Collection[object] | bool = (),
     **options: Any,
 ) -> Selection:
     """Find the clusters that the rows hold, or choose among given models.
@@ -88,8 +89,13 @@ def select_model(
     Otherwise `cells` is one partition as `Multimix` takes it, or a list of them, and the lowest
     `criterion` wins: "bic", "aic", "icl", "sabic" or "caic". A model that cannot be fitted gets a
     row that says why. Other `options`, such as `categorical` and `random_state`, go to `Multimix`.
+
+    Values that look like missing codes, such as -99, are refused. `real` lists those that are real
+    values, or is True for all.
     """
     search = ModelSearch(X, n_components, cells, criterion, sample_weight, covariates, **options)
+    if real is not True:
+        search.source.refuse_missing_codes(real or ())
     return search.conclude(search.fit_given(search.counts))
 
 

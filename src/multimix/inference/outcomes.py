@@ -1,6 +1,6 @@
 """Outcomes by cluster, corrected for classification error: the three-step BCH method."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import chdtrc, ndtri
 
 from multimix.base.errors import DataError, FitError
 from multimix.base.levels import level_text
+from multimix.data.schema import require_columns
 from multimix.data.source import RawColumn, Source
 from multimix.inference.models import Model, mixture_of
 
@@ -21,7 +22,8 @@ def _by_level(raw: RawColumn) -> Iterator[tuple[str, np.ndarray]]:
         yield text, np.where(codes < 0, np.nan, codes == texts.index(text))
 
 
-def _columns(data: Any, n_rows: int, name: str) -> list[RawColumn]:
+def _columns(data: Any, rows: Source, name: str) -> list[RawColumn]:
+    data, n_rows = rows.aligned(data, name), rows.n_rows
     source = Source(
         pd.DataFrame(data if np.ndim(data) == 2 or getattr(data, "name", None) else {name: data})
     )
@@ -38,15 +40,18 @@ def cluster_outcomes(
     by: Any = None,
     sample_weight: Any = None,
     covariates: Any = None,
+    continuous: Collection[Hashable] = (),
     level: float = 0.95,
 ) -> pd.DataFrame:
     """Each outcome's mean, or each level's share, in each cluster and each group of `by`.
 
     `naive` is the same among the rows assigned to the cluster, which blurs the clusters
     together. `p_value` is a Wald test that all clusters have the same value. A row whose
-    outcome is missing is left out for that outcome, and `n` counts the rest.
+    outcome is missing is left out for that outcome, and `n` counts the rest. Outcomes in
+    `continuous` get a mean however few values they have, and a category column gets shares.
     """
-    table = mixture_of(model).encode(Source(X), sample_weight, covariates)
+    source = Source(X)
+    table = mixture_of(model).encode(source, sample_weight, covariates)
     weights, posterior = table.weights[: table.n_rows], mixture_of(model).probabilities(table)
     assigned = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]
     joint = (posterior * weights[:, None]).T @ assigned
@@ -56,11 +61,13 @@ def cluster_outcomes(
     groups = (
         [("", np.ones(table.n_rows))]
         if by is None
-        else list(_by_level(_columns(by, table.n_rows, "by")[0]))
+        else list(_by_level(_columns(by, source, "by")[0]))
     )
     frames = []
-    for raw in _columns(outcomes, table.n_rows, "outcome"):
-        shares = raw.looks_categorical()
+    raws = _columns(outcomes, source, "outcome")
+    require_columns(continuous, [raw.name for raw in raws])
+    for raw in raws:
+        shares = raw.name not in continuous and raw.looks_categorical()
         if shares:
             raw.refuse_numbers_as_text()
         for value, y in _by_level(raw) if shares else [("", raw.numbers.astype(float))]:

@@ -92,7 +92,12 @@ def _plain(value: Any) -> Any:
 
 def _schema_record(schema: Schema) -> dict[str, Any]:
     columns = [{"kind": column.kind} | asdict(column) for column in schema.columns]
-    return {"names": schema.names, "by_name": schema.by_name, "columns": columns}
+    return {
+        "names": schema.names,
+        "by_name": schema.by_name,
+        "columns": columns,
+        "codebook": schema.codebook,
+    }
 
 
 def _column(fields: Mapping[str, Any]) -> Column:
@@ -104,8 +109,8 @@ def _column(fields: Mapping[str, Any]) -> Column:
 
 
 def _schema(record: Mapping[str, Any], covariates: Covariates | None = None) -> Schema:
-    columns = tuple(map(_column, record["columns"]))
-    schema = Schema(tuple(record["names"]), columns, record["by_name"], covariates)
+    columns, codebook = tuple(map(_column, record["columns"])), record.get("codebook", {})
+    schema = Schema(tuple(record["names"]), columns, record["by_name"], covariates, codebook)
     for alike in (schema.numeric, schema.categorical):
         if [column.position for column in alike] != list(range(len(alike))):
             raise ValueError("its column positions are out of order")  # the kernels trust them

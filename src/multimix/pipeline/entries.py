@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from multimix.base.errors import DataError, quoted
+from multimix.base.names import written_out
 from multimix.data.dataset import Dataset, spelled_as_in
 from multimix.data.schema import Schema
 from multimix.data.source import Source
@@ -39,7 +40,10 @@ def read_entry_table(path: Path, entry: Entry) -> pd.DataFrame:
     return read_table(
         path,
         text=_names(entry, "id", "drop"),
-        categorical=_names(entry, *_LEVEL_KEYS, "label", "outcomes_by"),
+        categorical=_names(entry, "categorical", "label", "outcomes_by"),
+        ordinal=_names(entry, "ordinal", "order"),
+        inferred=_names(entry, "keep", "covariates", "outcomes"),
+        others_as_text=bool(entry["keep"]),
         continuous=_names(entry, *_NUMERIC_KEYS, "weights"),
         **entry["read"],
     )
@@ -49,8 +53,13 @@ def _set_aside(frame: pd.DataFrame, roles: dict[str, list[str]], entry: Entry) -
     """The reason for each column that is not modelled."""
     declared = spelled_as_in(frame, _names(entry, *_NUMERIC_KEYS, *_LEVEL_KEYS))
     aside = {name: _ROLES[key] for key in reversed(_ROLES) for name in roles[key]}
+    kept, by_structure = spelled_as_in(frame, entry["keep"]), frame.attrs.pop("set_aside", {})
     for name, series in frame.items():
-        if name not in aside and (reason := reason_to_set_aside(series, name in declared)):
+        if kept and name not in kept:
+            aside.setdefault(name, "not kept")
+        elif name in by_structure and name not in declared:
+            aside.setdefault(name, by_structure[name])
+        elif name not in aside and (reason := reason_to_set_aside(series, name in declared)):
             aside[name] = reason
     if len(aside) == frame.shape[1]:
         reasons = "; ".join(f"{name!r}: {why}" for name, why in list(aside.items())[:10])
@@ -65,7 +74,7 @@ def _model_options(frame: pd.DataFrame, aside: dict[str, str], entry: Entry) -> 
         return [name for name in spelled_as_in(frame, _names(entry, *keys)) if name not in aside]
 
     def by_column(key: str) -> dict[Any, Any]:
-        pairs = zip(spelled_as_in(frame, entry[key]), entry[key].values(), strict=True)
+        pairs = [(n, v) for typed, v in entry[key].items() for n in spelled_as_in(frame, [typed])]
         return {name: value for name, value in pairs if name not in aside}
 
     return {
@@ -88,12 +97,31 @@ def _kinds(modelled: pd.DataFrame, options: dict[str, Any]) -> dict[Any, str]:
     return kinds | options["families"]
 
 
+def _side_kinds(frame: pd.DataFrame, roles: dict[str, list[str]], entry: Entry) -> dict[str, str]:
+    """Unless declared, a covariate of numbers is linear, and an outcome follows the usual rule."""
+    kinds = {}
+    for name in roles["covariates"] + roles["outcomes"]:
+        raw = Source(frame[[name]]).column(0)
+        is_linear = name in roles["covariates"] and raw.holds_numbers
+        kinds[name] = "continuous" if is_linear or not raw.looks_categorical() else "categorical"
+    for kind, keys in (("categorical", _LEVEL_KEYS), ("continuous", ("continuous",))):
+        kinds |= {n: kind for n in spelled_as_in(frame, _names(entry, *keys)) if n in kinds}
+    return kinds
+
+
 def dataset_from(frame: pd.DataFrame, entry: Entry) -> Dataset:
-    notes = frame.attrs.pop("notes", [])
+    notes, codebook = frame.attrs.pop("notes", []), frame.attrs.pop("codebook", {})
+    blank = Source(frame).empty_rows().tolist()
+    if 0 < len(blank) < len(frame):
+        frame = frame.drop(index=blank).reset_index(drop=True)
+        notes.append(f"{len(blank)} empty row(s) take no part, and stay empty in the outputs.")
     roles = {key: spelled_as_in(frame, _names(entry, key)) for key in _ROLES}
     aside = _set_aside(frame, roles, entry)
-    options = _model_options(frame, aside, entry)
+    options, side_kinds = _model_options(frame, aside, entry), _side_kinds(frame, roles, entry)
+    used = [name for name in frame.columns if name not in aside or name in side_kinds]
+    Source(frame[used]).refuse_missing_codes(entry["read"].get("real", ()))
     kinds = _kinds(frame.drop(columns=list(aside)), options)
+    aside |= {name: f"{aside[name]}, {kind}" for name, kind in side_kinds.items()}
     columns = pd.DataFrame(
         {
             "column": frame.columns,
@@ -102,7 +130,9 @@ def dataset_from(frame: pd.DataFrame, entry: Entry) -> Dataset:
             "set_aside": [aside.get(name, "") for name in frame.columns],
         }
     )
-    dataset = Dataset(frame, columns, roles, options, notes, entry["read"].get("missing", []))
+    # Written out by column, since a new file may have other columns within a range.
+    codes = written_out(entry["read"].get("missing", []), list(frame.columns))
+    dataset = Dataset(frame, columns, roles, options, notes, codes, blank, codebook, side_kinds)
     if roles["weights"] and not entry["weight_kind"]:
         raise DataError(
             "Say what the weights are: --weight-kind frequency or --weight-kind sampling."

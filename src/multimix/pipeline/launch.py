@@ -29,13 +29,15 @@ def main() -> None:
     parser.add_argument("--code", help="a hash of the step's code, for Snakemake to compare")
     parser.add_argument("--threads", default="1")
     parser.add_argument("--files", type=json.loads, help="inputs and outputs, by name")
+    parser.add_argument("--outputs", nargs="*", type=Path, default=[], help="the intermediates")
     parser.add_argument("--settings", type=json.loads, default={})
     args = parser.parse_args()
     # The kernels get the job's threads. Libraries get one, or their sums would depend on --cores.
     os.environ.update(MULTIMIX_THREADS=args.threads)
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     _import_this_copy()
-    from multimix.base.errors import MultimixWarning
+    from multimix.base.errors import DataError, MultimixWarning
+    from multimix.pipeline import checksums
     from multimix.pipeline.failures import reporting_failures
 
     warnings.simplefilter("ignore", MultimixWarning)  # the report states them
@@ -43,8 +45,12 @@ def main() -> None:
         name: Path(paths) if isinstance(paths, str) else [Path(path) for path in paths]
         for name, paths in args.files.items()
     }
+    paths = [p for given in files.values() for p in (given if isinstance(given, list) else [given])]
     with reporting_failures():
+        if damaged := checksums.discard_damaged(set(paths) - set(args.outputs)):
+            raise DataError(f"{str(damaged[0])!r} was damaged, and is now deleted. Run again.")
         import_module(f"multimix.pipeline.steps.{args.step}").run(**files, **args.settings)
+        checksums.remember(args.outputs)
 
 
 if __name__ == "__main__":

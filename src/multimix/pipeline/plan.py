@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from multimix.base.errors import DataError
+from multimix.base.errors import DataError, table_files
 from multimix.pipeline import config as configuration
 from multimix.pipeline.schema import SECTIONS
 
@@ -13,9 +13,10 @@ _DRAWN = ["report.html", "figures"]
 _TABLES = [
     *("selection.csv", "model.json", "assignments.csv", "imputed.csv", "profiles.csv"),
     *("discretized.csv", "bins.csv", "parameters.csv", "residuals.csv", "wild.csv"),
+    "unusual.csv",
 ]
-OPTIONAL = ["outcomes.csv", "imputations.csv", "missingness.csv", "validation.csv", "ttests.csv"]
-_COMPRESSED = (".parquet", ".pq", ".xlsx", ".zsav", ".ods")
+SUMMARIES = ["columns.json", "choice.json", "released.txt"]
+_COMPRESSED = (".parquet", ".pq", ".xlsx", ".zsav", ".ods", ".gz", ".bz2", ".xz", ".zst", ".zip")
 _LARGE_BYTES = 2_000_000  # a smaller table gains nothing from threads
 _MOST_THREADS = 8
 
@@ -53,7 +54,7 @@ class Plan:
                 )
 
     def require_table(self, name: str) -> None:
-        if (path := self.datasets[name]["path"]) and not Path(path).is_file():
+        if (path := self.datasets[name]["path"]) and not table_files(Path(path)):
             raise DataError(f"datasets.{name}.path: there is no file {path!r}.")
 
     # Results.
@@ -64,10 +65,11 @@ class Plan:
             "outcomes.csv": entry["outcomes"],
             "imputations.csv": entry["inference"]["imputations"],
             "missingness.csv": entry["missingness"]["rates"],
+            "changed.csv": entry["missingness"]["rates"],
             "validation.csv": self._protocols(name),
             "ttests.csv": self._protocols(name),
         }
-        return _DRAWN + _TABLES + [file for file in OPTIONAL if wanted[file]]
+        return _DRAWN + _TABLES + [file for file in wanted if wanted[file]]
 
     def folder_of(self, name: str) -> Path:
         return Path(self.datasets[name]["folder"] or Path(self.config["results"], name))
@@ -82,7 +84,7 @@ class Plan:
                     rule=f"publish_{name}_{Path(file).stem}".replace("-", "__"),
                     staged=f"work/{name}/out/{file}",
                     published=str(self.folder_of(name) / file),
-                    after=f"work/{name}/out/report.html",
+                    after=f"work/{name}/released.txt",
                 )
         for file in ("reproduction.csv", "README.md") if with_reproduction else ():
             staged = f"work/{file}"
@@ -95,6 +97,10 @@ class Plan:
 
     def published_files(self) -> list[str]:
         return [result.published for result in self.publications(self.config["reproduction"])]
+
+    def staged_results(self, wildcards: Any) -> list[str]:
+        name = wildcards.dataset
+        return [f"work/{name}/out/{file}" for file in self.results_of(name)]
 
     def staged_tables(self, wildcards: Any) -> list[str]:
         name = wildcards.dataset
@@ -181,10 +187,9 @@ class Plan:
     # Resources. Snakemake asks again just before a job starts, when a table made upstream exists.
 
     def _table_bytes(self, name: str) -> int:
-        table = Path(self.datasets[name]["path"] or "")
-        if not table.is_file():
-            return 0
-        return table.stat().st_size * (5 if table.suffix.lower() in _COMPRESSED else 1)
+        path = self.datasets[name]["path"]
+        files = table_files(Path(path)) if path else []
+        return sum(f.stat().st_size * (5 if f.suffix.lower() in _COMPRESSED else 1) for f in files)
 
     def memory(self, wildcards: Any) -> int:
         return 2000 + 15 * self._table_bytes(wildcards.dataset) // 2**20

@@ -67,6 +67,7 @@ Count = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Seed = Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_not_boolean)]
 Folder = Annotated[str, Field(pattern="^[^{}]+$")]
+Code = Annotated[int | float | str, BeforeValidator(_not_boolean), _one_of("a number, or text")]
 Method = Literal["information", "marginal", "univariate", "quantile", "kmeans"]
 Partition = Literal["independent", "full"] | list[Distinct[str]] | None
 
@@ -140,9 +141,8 @@ class Reading(Part):
     encoding: str | None = None
     header_row: Count | None = None
     sheet: str | None = None
-    missing: list[
-        Annotated[int | float | str, BeforeValidator(_not_boolean), _one_of("a number, or text")]
-    ] = []
+    missing: list[Code] = []
+    real: list[Code] = []
 
 
 class Entry(Part):
@@ -150,11 +150,13 @@ class Entry(Part):
 
     title: Nullable[str] = None
     folder: Nullable[Folder] = None
+    overwrite: bool = False
     path: Nullable[str] = None
     generate: Nullable[Generating] = None
     read: WithoutDefaults[Reading] = Reading()
     id: Nullable[str] = None
     label: Nullable[str] = None
+    keep: Distinct[str] = []
     drop: Distinct[str] = []
     categorical: Distinct[str] = []
     continuous: Distinct[str] = []

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from multimix.base import limits
 from multimix.base.criteria import CRITERIA
 from multimix.base.levels import level_text
 from multimix.data.columns import Categorical
@@ -228,20 +229,11 @@ def outcomes(table: pd.DataFrame) -> pd.DataFrame:
             show = percent if level else number
             row[f"cluster {entry.cluster}"] = (
                 f"{show(entry.estimate)} ({show(entry.lower)} to {show(entry.upper)})"
+                if entry.n >= limits.LEAST_ROWS_SHOWN
+                else "too few rows"
             )
         rows.append(row | {"p": p_value(part.p_value.iloc[0])})
     return pd.DataFrame(rows[:MOST_ROWS])
-
-
-def unusual(findings: Findings) -> pd.DataFrame:
-    rows, dataset = findings.inference["unusual"], findings.dataset
-    shown = [column.name for column in style.leading(findings.model, None, most=12)]
-    values = dataset.X.iloc[rows.row][shown].map(
-        lambda v: BLANK if pd.isna(v) else f"{v:.6g}" if isinstance(v, float) else v
-    )
-    lead = pd.DataFrame({dataset.identifiers.name: dataset.identifiers.iloc[rows.row]})
-    lead.insert(1, "surprise", [fixed(value, 1) for value in rows.surprise], allow_duplicates=True)
-    return pd.concat([lead, values], axis=1)
 
 
 def ranges(discretizer: MixtureDiscretizer) -> pd.DataFrame:

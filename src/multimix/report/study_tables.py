@@ -46,14 +46,6 @@ def detail_parameters(detail: dict[str, Any]) -> pd.DataFrame:
     return wide.add_prefix("cluster ").reset_index()
 
 
-def changed_rows(detail: dict[str, Any]) -> pd.DataFrame:
-    changed = detail["changed"].head(200)
-    changed = changed.assign(
-        probability_before=[fixed(value, 2) for value in changed.probability_before]
-    )
-    return changed.rename(columns=lambda name: name.replace("_", " "))
-
-
 def at_rate_zero(tests: pd.DataFrame, metric: str = "auroc") -> pd.DataFrame:
     compared = tests[(tests.rate == 0) & (tests.metric == metric)]
     return pd.DataFrame(

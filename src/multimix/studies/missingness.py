@@ -122,7 +122,7 @@ class MissingnessStudy:
         settings = {k: v for k, v in self.template.get_params().items() if k != "n_components"}
 
         def direct() -> dict[str, Any]:
-            chosen = select_model(masked, counts, criterion=criterion, **settings)
+            chosen = select_model(masked, counts, criterion=criterion, real=True, **settings)
             return self._scores(masked, masked) | {"chosen_k": chosen.best_.n_components}
 
         def dropping() -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES
+from multimix.base.limits import LEAST_ROWS_SHOWN
 from multimix.files.reading.values import ID_NAME
 
 _MOST_AUTOMATIC_LEVELS = 100
@@ -35,14 +36,20 @@ def reason_to_set_aside(series: pd.Series, declared: bool) -> str | None:
     n_distinct = observed.nunique()
     if n_distinct == 1:
         return "constant"
-    if declared or isinstance(series.dtype, pd.CategoricalDtype):
+    if declared:
         return None
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        if n_distinct <= MOST_CATEGORY_VALUES:
+            return None
+        observed = series = observed.astype(series.cat.categories.dtype)
     if series.dtype.kind in "mM":
         return "date"
     if series.dtype.kind in "iuf":
+        if len(observed) < min(LEAST_ROWS_SHOWN, len(series) / 2):
+            return f"only {len(observed)} values"
         return _numbers_aside(str(series.name), observed.to_numpy(float), n_distinct)
     examples = [str(value) for value in observed.head(2000).unique()]
-    if any(re.match(LIMIT, value) for value in observed.unique()) and all(
+    if any(re.match(LIMIT, str(value)) for value in observed.unique()) and all(
         re.fullmatch(rf"({LIMIT})?[-+\d.e]+", value) for value in examples
     ):
         return None  # measurements with limits
@@ -63,8 +70,11 @@ def _numbers_aside(name: str, values: np.ndarray, n_distinct: int) -> str | None
         return None
     if all(_COMPACT_DATE.fullmatch(f"{value:.0f}") for value in values[:2000]):
         return "date"
-    unique = n_distinct == len(values)
-    numbering = unique and np.ptp(values) < (1.5 if len(values) >= 30 else 1) * len(values)
+    repeats = len(values) - n_distinct
+    numbering = not repeats and np.ptp(values) < (1.5 if len(values) >= 30 else 1) * len(values)
+    if not numbering and repeats < n_distinct / 8:
+        # Measurements have one tie for every two neighbours that differ by 1. Ids have none.
+        numbering = np.count_nonzero(np.diff(np.unique(values)) == 1) >= 16 + 8 * repeats
     named = ID_NAME.fullmatch(name) or (
         n_distinct > 0.9 * len(values) and _NUMBERING_NAME.fullmatch(name)
     )

@@ -1,9 +1,8 @@
 """From cells of text to numbers, levels and missing values."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -13,12 +12,15 @@ import pyarrow.compute as pc
 
 from multimix.base import limits
 from multimix.base.errors import DataError, quoted
-from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES, level_text
+from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES, Codebook, fold, level_key, level_text
+from multimix.base.names import codes_by_column, numbers_among, respelled
 from multimix.files.text import FORMULA, TEXT, matches, text_array
 
 # "None" and "unknown" are answers, so they are not here.
-_MISSING = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "\\n", "missing"]
-_MISSING += [".", "..", "?", "-", "--", "–", "—"]
+MARKERS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "\\n", "missing"]
+MARKERS += [".", "..", "?", "-", "--", "–", "—"]
+_SIGN = r"^(\d?\++|\+/?-|±)$"
+_NUMERIC_ROLES = ("auto", "continuous", "ordinal")
 _GAPS = " '\u2019\u00a0\u202f"
 _SPACE = r"\s\p{Z}"  # in Arrow's patterns, \s alone misses the no-break spaces
 _UNIT = rf"^[$€£¥][{_SPACE}]*|[{_SPACE}]*[%$€£¥]$"
@@ -26,14 +28,11 @@ _WITH_UNIT = (
     rf"^[<>≤≥~]?[{_SPACE}]*[+-]?\d+([.,]\d{{3}})*([.,]\d+)?[{_SPACE}]*[^\d{_SPACE}\-/:.,]{{0,8}}$"
 )
 ID_NAME = re.compile(
-    r"(.*[\W_])?(id|identifier|uuid|mrn|zip|postcode)|.*[a-z](?-i:(?<=[a-z])I[Dd])|id[\W_].*",
+    r"(.*[\W_])?(id|identifier|uuid|mrn|zip|postcode)|.*[a-z](?-i:(?<=[a-z])I[Dd])|id[\W_].*"
+    r"|(study|u?subj|subject|pat|patient|pt|case|resp|respondent|person|hh|record|user)id|seqn"
+    r"|__index_level_\d+__",
     re.IGNORECASE,
 )
-
-
-def fold(name: object) -> str:
-    """Names and levels that differ only in case, spacing or Unicode form are the same."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
 
 
 def _number_pattern(mark: str) -> str:
@@ -57,29 +56,41 @@ class Cleaner:
         self,
         decimal: str | None,
         missing: Collection[object],
-        text: Collection[str],
-        categorical: Collection[str],
-        continuous: Collection[str],
-        others_as_text: bool,
+        real: Collection[object],
+        roles: Mapping[str, Collection[str]],
+        other_role: str,
     ) -> None:
-        self.decimal, self.notes = decimal, list[str]()
+        self.decimal, self.notes, self.codebook = decimal, list[str](), Codebook()
+        self.set_aside: dict[str, str] = {}  # by the file's own structure, with the reason
         self.point_may_group = False  # in a file with semicolons, 1.234 may be a whole number
-        self.point_is_decimal = False
-        self._codes = [fold(level_text(code)) for code in missing]
-        numeric_codes = pd.to_numeric(
-            pd.Series(self._codes, dtype=object).str.replace(",", "."), errors="coerce"
-        )
-        self._numeric_codes = numeric_codes.dropna().tolist()
-        roles = {"categorical": categorical, "continuous": continuous, "text": text}
-        self._roles = {fold(name): role for role, names in roles.items() for name in names}
-        self._other_role = "text" if others_as_text else "auto"
-        self._marks_seen: set[str] = set()
+        self.point_is_decimal = False  # in a spreadsheet's numeric cells
+        self.markers = list(MARKERS)
+        self._typed = missing, real, roles
+        self._other_role = other_role
+        self._labelled: set[str] = set()
 
-    def role(self, name: object) -> str:
-        return self._roles.get(fold(name), self._other_role)
+    def bind(self, columns: Sequence[str]) -> None:
+        """Match what the user typed with the file's columns."""
+        missing, real, roles = self._typed
+        self._codes, self._real = (codes_by_column(codes, columns) for codes in (missing, real))
+        self._roles = {name: role for role in roles for name in respelled(roles[role], columns)}
 
-    def without_codes(self, series: pd.Series) -> pd.Series:
-        return series.mask(series.isin(self._numeric_codes)) if self._numeric_codes else series
+    def role(self, name: str) -> str:
+        return self._roles.get(name, self._other_role)
+
+    def real_numbers(self, name: str) -> list[float]:
+        return numbers_among(self._real[name])
+
+    def without_codes(self, name: str, series: pd.Series) -> pd.Series:
+        codes = numbers_among(self._codes[name])
+        return series.mask(series.isin(codes)) if codes else series
+
+    def is_declared_missing(self, name: str, label: str) -> bool:
+        return fold(label) in self._codes[name]
+
+    def keep_levels(self, name: str) -> None:
+        """The column's levels are value labels, which are never markers or misspellings."""
+        self._labelled.add(name)
 
     def clean(self, frame: pd.DataFrame) -> pd.DataFrame:
         self._rows = frame.index
@@ -87,7 +98,7 @@ class Cleaner:
         for name, series in frame.reset_index(drop=True).items():
             if pd.api.types.infer_dtype(series) in ("string", "empty"):
                 texts[name] = pc.utf8_trim_whitespace(text_array(series))
-            elif self.role(name) == "text":
+            elif self.role(name) == "text" or name in self._labelled:
                 columns[name] = series
             elif isinstance(series.dtype, pd.CategoricalDtype):
                 spellings = self._levels(name, pa.array(map(str, series.cat.categories), TEXT))
@@ -98,22 +109,26 @@ class Cleaner:
                 )
                 kept = pd.CategoricalDtype(pd.Series(levels).dropna().unique())
                 columns[name] = self.without_codes(
-                    series.map(dict(zip(series.cat.categories, levels, strict=True))).astype(kept)
+                    name,
+                    series.map(dict(zip(series.cat.categories, levels, strict=True))).astype(kept),
                 )
             else:
                 columns[name] = self.without_codes(
+                    name,
                     series.astype(float)
                     if pd.api.types.infer_dtype(series) == "decimal"
-                    else series
+                    else series,
                 )
-        for name, cells in texts.items():
-            if self.role(name) != "text":
-                self._marks_seen |= _evident_marks(cells[:2000])
+        if self.decimal is None and not self.point_is_decimal:
+            read = [cells for name, cells in texts.items() if self.role(name) in _NUMERIC_ROLES]
+            self.decimal = _file_mark([cells[:2000] for cells in read]) or _file_mark(
+                [cells[2000:] for cells in read if self.point_may_group or _occurs(cells, ",")]
+            )
         for name in list(texts):
             columns[name] = self._column(name, texts.pop(name))
         result = pd.DataFrame({name: columns[name] for name in frame.columns})
-        if self.notes:
-            result.attrs["notes"] = self.notes
+        found = {"notes": self.notes, "codebook": self.codebook, "set_aside": self.set_aside}
+        result.attrs = {key: value for key, value in found.items() if value}
         return result
 
     def _column(self, name: str, cells: pa.Array) -> pd.Series:
@@ -124,13 +139,16 @@ class Cleaner:
         ):
             return limited
         numbers = None if role == "text" else self._numbers(name, cells, role)
+        if numbers is not None and role == "categorical" and _spelling_matters(cells, numbers):
+            coded = self.without_codes(name, pd.Series(numbers)).isna().to_numpy()
+            cells, numbers = _blanked(cells, coded), None
         if numbers is None:
             if role == "text":
                 words = _blanked(cells, pc.equal(cells, "")).to_pandas()
             else:
                 words = self._levels(name, cells).to_pandas()
             return words.mask(words.isna())  # pandas 2 would hold None, not NaN
-        series = self.without_codes(pd.Series(numbers))
+        series = self.without_codes(name, pd.Series(numbers))
         whole = (series.abs() < 2**53).all() and (series == series.round()).all()
         return series.astype(np.int64) if whole else series
 
@@ -141,17 +159,17 @@ class Cleaner:
         bare = pc.replace_substring_regex(cells, LIMIT, "")
         if (numbers := self._numbers(name, bare, self.role(name))) is None:
             return None
-        values = self.without_codes(pd.Series(numbers))
+        values = self.without_codes(name, pd.Series(numbers))
         signs = cells.to_pandas().str.extract(f"({LIMIT})")[0].fillna("").str.strip()
         return (signs + values.map(level_text)).mask(values.isna())
 
-    def _is_missing(self, cells: pa.Array) -> np.ndarray:
-        markers = pa.array([None, *_MISSING, *self._codes], TEXT)
-        return np.asarray(pc.is_in(pc.utf8_lower(cells), markers))
+    def _is_missing(self, name: str, cells: pa.Array, answers: Collection[str] = ()) -> np.ndarray:
+        markers = set(self.markers).difference(answers, self._real[name]).union(self._codes[name])
+        return np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array([None, *markers], TEXT)))
 
     def _numbers(self, name: str, cells: pa.Array, role: str) -> np.ndarray | None:
         """The column as numbers, or None if it is a column of words or of codes."""
-        absent = self._is_missing(cells)
+        absent = self._is_missing(name, cells)
         if absent.all():
             return np.full(len(cells), np.nan)
         if role != "continuous" and (not _occurs(cells, r"\d") or _are_codes(cells)):
@@ -185,6 +203,8 @@ class Cleaner:
                 f"Column {name!r} holds numbers, but row {self._rows[at]} holds "
                 f"{cells[at].as_py()!r} ({stray.sum()} such cell(s)). Correct it, declare it with "
                 "--missing, or give the column to --categorical or --drop."
+                + f" The file's decimal mark is {mark!r}."
+                * _occurs(words, r"\d[.,]\d")
             )
         return None
 
@@ -198,8 +218,6 @@ class Cleaner:
         either = written.filter(point & matches(written, "[.,]"))
         if not len(either) or (not _occurs(either, ",") and not self.point_may_group):
             return "."
-        if len(self._marks_seen) == 1 and not self.point_is_decimal:
-            return next(iter(self._marks_seen))
         raise DataError(
             f"In column {name!r}, {either[0].as_py()!r} may have a decimal mark or a thousands "
             "separator. Say which mark is decimal with --decimal . or --decimal ,"
@@ -209,9 +227,8 @@ class Cleaner:
         """Words, with missing values blanked and each level in its commonest spelling."""
         encoded = cells.dictionary_encode(null_encoding="encode")
         words, codes = encoded.dictionary, encoded.indices
-        absent = self._is_missing(words)
-        if _occurs(words, r"^\+$"):  # on a scale of signs, "-" is an answer
-            absent = absent & ~matches(words, "^-$")
+        signs = ("-", "--", "–", "—") if _occurs(words, _SIGN) else ()  # answers, on such a scale
+        absent = self._is_missing(name, words, signs)
         words = pc.replace_substring_regex(_blanked(words, absent), f"^'({FORMULA})", r"\1")
         if len(words.unique()) > min(3 * limits.MAX_LEVELS, max(20, len(cells) / 2)):
             return words.take(codes)
@@ -221,8 +238,7 @@ class Cleaner:
                 counts[word] += count
         spellings: dict[str, list[str]] = {}
         for word in sorted(counts, key=lambda word: (-counts[word], word)):
-            genotype = re.fullmatch(r"(?i)(?:([a-z])\1)+", word)  # AA, Aa and aa do differ
-            spellings.setdefault(word if genotype else fold(word), []).append(word)
+            spellings.setdefault(level_key(word), []).append(word)
         for same in spellings.values():
             if len(same) > 1:
                 self.notes.append(f"Column {name!r}: {quoted(same)} were read as one level.")
@@ -250,7 +266,18 @@ def _without_unit(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(cells, _UNIT, "", max_replacements=1)
 
 
-def _evident_marks(cells: pa.Array) -> set[str]:
-    """The decimal marks that some of these cells cannot be read without."""
-    point, comma = (matches(cells, _number_pattern(mark)) for mark in ".,")
-    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+def _spelling_matters(cells: pa.Array, numbers: np.ndarray) -> bool:
+    """Whether codes would change as numbers, beyond the .0 that some programs add to each."""
+    written = cells.filter(~np.isnan(numbers)).unique()
+    plain = {level_text(number) for number in np.unique(numbers[~np.isnan(numbers)])}
+    return set(written.to_pylist()) not in (plain, {f"{text}.0" for text in plain})
+
+
+def _file_mark(columns: Sequence[pa.Array]) -> str | None:
+    """The decimal mark that the most cells cannot be read without, if any shows it."""
+    votes = Counter[str]()
+    for cells in columns:
+        bare = pc.replace_substring_regex(cells, f"{LIMIT}|{_UNIT}|^\u2212", "")
+        point, comma = (matches(bare, _number_pattern(mark)) for mark in ".,")
+        votes.update({".": (point & ~comma).sum(), ",": (comma & ~point).sum()})
+    return max(".,", key=votes.__getitem__) if votes.total() else None

@@ -17,6 +17,10 @@ def run(
     kept = outputs.beside(data.identifiers.to_frame(), others, added_first=True)
     probabilities = fitted.predict_proba(X, covariates=covariates)
     runner_up = read_bundle(selection)["runner_up"]
-    write_csv(outputs.assignments(kept, probabilities, runner_up), assignments)
-    write_csv(outputs.with_columns(data.frame, fitted.impute(X, covariates=covariates)), imputed)
+    assigned = data.with_blank_rows(outputs.assignments(kept, probabilities, runner_up))
+    if not data.roles["id"]:
+        assigned[assigned.columns[0]] = range(1, len(assigned) + 1)
+    write_csv(assigned, assignments)
+    completed = outputs.with_columns(data.frame, fitted.impute(X, covariates=covariates))
+    write_csv(data.with_blank_rows(completed), imputed)
     write_csv(cluster_profiles(fitted.mixture_), profiles)

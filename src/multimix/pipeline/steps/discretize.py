@@ -24,5 +24,6 @@ def run(
     )
     discretizer.fit(data.X, covariates=data.covariates)
     discretizer.save(model_with_bins, missing_codes=data.missing_codes)
-    write_csv(outputs.with_columns(data.frame, discretizer.transform(data.X)), discretized)
+    coded = outputs.with_columns(data.frame, discretizer.transform(data.X))
+    write_csv(data.with_blank_rows(coded), discretized)
     write_csv(discretizer.ranges_, bins)

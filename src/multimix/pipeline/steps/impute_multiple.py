@@ -15,8 +15,7 @@ def run(*, dataset: Path, model: Path, imputations: Path, seed: int, n_copies: i
     copies = multiple_imputation(
         fitted, data.X, n_copies, covariates=data.covariates, random_state=seed
     )
-    stacked = pd.concat(
-        [outputs.with_columns(data.frame, copy) for copy in copies], ignore_index=True
-    )
-    numbers = pd.DataFrame({"imputation": stacked.index // len(data.frame) + 1})
+    tables = [data.with_blank_rows(outputs.with_columns(data.frame, copy)) for copy in copies]
+    stacked = pd.concat(tables, ignore_index=True)
+    numbers = pd.DataFrame({"imputation": stacked.index // len(tables[0]) + 1})
     write_csv(outputs.beside(numbers, stacked, added_first=True), imputations)

@@ -11,6 +11,7 @@ from multimix.base.errors import DataError
 from multimix.estimator.mixture import Multimix
 from multimix.files.writing import write_csv
 from multimix.inference.summary import summarize
+from multimix.pipeline import outputs
 from multimix.pipeline.bundles import read_bundle, write_bundle
 from multimix.pipeline.dataset_file import read_dataset
 from multimix.pipeline.models import model_with_rows
@@ -33,6 +34,7 @@ def run(
     diagnostics: Path,
     parameters: Path,
     residuals: Path,
+    unusual: Path,
 ) -> None:
     data, shares = read_dataset(dataset), [read_bundle(path) for path in replicates]
     fitted = model_with_rows(model, data)
@@ -46,7 +48,6 @@ def run(
         "residuals": inference.bivariate_residuals(fitted),
         "margins": inference.margins(fitted),
         "classification": inference.classification_table(fitted),
-        "unusual": inference.unusual_rows(fitted, data.X, covariates=data.covariates),
         "stability": pd.concat(gathered("stability")) if gathered("stability") else None,
         "lrt": [
             parts[0] | {"simulated": np.concatenate([part["simulated"] for part in parts])}
@@ -59,3 +60,6 @@ def run(
     write_bundle(results, diagnostics)
     write_csv(results["parameters"], parameters)
     write_csv(results["residuals"], residuals)
+    rows = inference.unusual_rows(fitted, data.X, covariates=data.covariates)
+    named = outputs.beside(data.identifiers.to_frame(), data.X, added_first=True).iloc[rows.row]
+    write_csv(outputs.beside(rows[["surprise"]], named.set_axis(rows.index)), unusual)

@@ -9,7 +9,13 @@ from multimix.pipeline.dataset_file import read_dataset
 
 def run(*, dataset: Path, model: Path, outcomes: Path, for_report: Path) -> None:
     data = read_dataset(dataset)
-    values, by = data.frame[data.roles["outcomes"]], data.series("outcomes_by")
-    table = cluster_outcomes(Multimix.load(model), data.X, values, by=by, **data.fit_keywords)
+    table = cluster_outcomes(
+        Multimix.load(model),
+        data.X,
+        data.side("outcomes"),
+        by=data.series("outcomes_by"),
+        continuous=[n for n in data.roles["outcomes"] if data.side_kinds[n] == "continuous"],
+        **data.fit_keywords,
+    )
     write_csv(table, outcomes)
     write_bundle(table, for_report)

@@ -1,23 +1,13 @@
 import shutil
 from pathlib import Path
 
-from multimix.files.writing import replacing, write_text
+from multimix.files.writing import replacing
 
 
-def _copy(source: Path, target: Path) -> None:
-    with replacing(target) as partial:
-        shutil.copyfile(source, partial)
-
-
-def run(*, staged: Path, published: Path) -> None:
-    if not staged.is_dir():
-        _copy(staged, published)
-        return
-    # Only figures that an earlier run listed are removed: the user may keep files here too.
-    listing = published / ".figures"
-    names = sorted(file.name for file in staged.iterdir() if not file.name.startswith("."))
-    for name in names:
-        _copy(staged / name, published / name)
-    for stale in set(listing.read_text().split() if listing.exists() else ()) - set(names):
-        (published / Path(stale).name).unlink(missing_ok=True)
-    write_text("\n".join(names) + "\n", listing)
+def run(*, staged: Path, published: Path, is_released: bool) -> None:
+    """A data set's results are in place already, unless one was deleted since."""
+    for source in staged.glob("[!.]*") if staged.is_dir() else [staged]:
+        target = published / source.name if staged.is_dir() else published
+        if not (is_released and target.exists()):
+            with replacing(target) as partial:
+                shutil.copyfile(source, partial)
