@@ -29,7 +29,7 @@ def _word_fields(cells: pa.Array) -> pa.Array:
     is_formula = matches(words, f"^{FORMULA}") & ~matches(words, _NUMBER)
     words = pc.if_else(is_formula, _joined("'", words), words)
     in_quotes = _joined('"', pc.replace_substring(words, '"', '""'), '"')
-    return pc.if_else(matches(words, '^$|[,"\r\n]'), in_quotes, words).take(encoded.indices)
+    return pc.if_else(matches(words, '^$|[,"\r\n\t]'), in_quotes, words).take(encoded.indices)
 
 
 def _float_fields(numbers: pa.Array) -> pa.Array:
@@ -65,16 +65,16 @@ def _fields(column: pa.Array) -> pa.Array:
     return _float_fields(column) if pa.types.is_floating(column.type) else column.cast(TEXT)
 
 
-def csv_blocks(frame: pd.DataFrame) -> Iterator[bytes | pa.Buffer]:
+def csv_blocks(frame: pd.DataFrame, sep: str) -> Iterator[bytes | pa.Buffer]:
     """The header, and then blocks of lines, so that the whole text is never in memory."""
     names = _word_fields(pa.array(map(str, frame.columns), TEXT))
-    yield (",".join(names.to_pylist()) + "\n").encode()
+    yield (sep.join(names.to_pylist()) + "\n").encode()
     columns = [_typed(series) for _, series in frame.items()]
     block_rows, threads = max(1, _BLOCK_CELLS // len(columns)), thread_count(None)
 
     def block(start: int) -> pa.Buffer:
         fields = [_fields(column[start : start + block_rows]) for column in columns]
-        lines = _joined(*fields, separator=",")
+        lines = _joined(*fields, separator=sep)
         as_one_list = pa.LargeListArray.from_arrays([0, len(lines)], lines)
         return pc.binary_join(as_one_list, pa.scalar("\n", TEXT))[0].as_buffer()
 
