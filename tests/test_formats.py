@@ -151,3 +151,6 @@ def test_labels_are_answers_and_are_saved_with_the_model(tmp_path):
     model = Multimix.load(tmp_path / "model.json")
     assert model.schema_.codebook["x"] == {"label": "Score"}
     np.testing.assert_array_equal(model.score_samples(frame), model.score_samples(X))
+    ends = X[X.scale == 1]
+    worded = ends.assign(scale="low")
+    np.testing.assert_array_equal(model.score_samples(worded), model.score_samples(ends))

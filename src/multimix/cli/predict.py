@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from multimix.base.errors import DataError, quoted
-from multimix.base.levels import fold
+from multimix.base.levels import fold, level_text
 from multimix.base.names import respelled
 from multimix.cli.folder import READING_FLAGS
 from multimix.data.columns import Categorical, Column, Numeric
@@ -35,7 +35,14 @@ def _columns_of(frame: pd.DataFrame, schema: Schema, allow_absent: bool) -> pd.D
             f"The table has no column {quoted(absent)}. Its columns are {quoted(frame, 20)}."
             + " To count them as missing, give --allow-absent." * (len(absent) < len(names))
         )
-    return frame.reindex(columns=names).set_axis(list(schema.named), axis=1)
+    X = frame.reindex(columns=names).set_axis(list(schema.named), axis=1)
+    for column in schema.categorical:
+        if labels := schema.value_labels(column):  # or imputed labels would stand among codes
+            series = X[column.name].astype(object)
+            codes = {v: column.code(level_text(v), labels) for v in series.dropna().unique()}
+            levels = {v: column.levels[code] if code >= 0 else v for v, code in codes.items()}
+            X[column.name] = series.map(levels)
+    return X
 
 
 def _read(args: Namespace, model: Multimix, columns: list[Column]) -> pd.DataFrame:

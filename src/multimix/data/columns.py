@@ -53,11 +53,12 @@ class Categorical:
         return folded | {text: code for code, text in enumerate(texts)}
 
     def code(self, text: str, labels: Mapping[str, str]) -> int:
-        """A level may also be written as its code in the training file, which `labels` maps."""
+        """A level may be written as its code or as its label, by the training file's `labels`."""
         known = self._code_of
         if text in known:
             return known[text]
-        return known.get(level_key(text), known.get(labels.get(text, text), -1))
+        others = [labels.get(text), *(code for code, label in labels.items() if label == text)]
+        return next((known[other] for other in (level_key(text), *others) if other in known), -1)
 
     def encode(self, raw: RawColumn, labels: Mapping[str, str]) -> np.ndarray:
         """Level numbers, with -1 for a missing value or a level not seen in training."""
