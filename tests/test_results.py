@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from multimix import read_table, select_model
+from multimix import Multimix, read_table, select_model
 from multimix.base.errors import DataError
 from multimix.cli.main import main
+from multimix.model.profiles import profiles
 from multimix.pipeline import slurm
 from multimix.pipeline.results import Results
+from multimix.selection.thin_means import without_thin_means
 
 OLD = ["report.html", "a.csv", "old.csv", "figures/a.svg"]
 NEW = ["report.html", "a.csv", "new.csv", "figures/a.svg"]
@@ -114,6 +116,21 @@ def test_a_searched_model_holds_no_single_rows_value(tmp_path):
     model.save(tmp_path / "model.json")
     stored = numbers_in((tmp_path / "model.json").read_text())
     assert not np.isin(X.select_dtypes("number"), stored).any()
+
+
+@pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
+def test_a_column_seen_in_few_rows_gives_no_mean_of_them():
+    table = staff()
+    rare = table.index[table.y == 1][:3]
+    X = table[["a", "b", "c"]].assign(lab=np.random.default_rng(1).normal(70, 5, len(table)))
+    X.loc[table.y == 1, "lab"] = np.nan
+    X.loc[rare, "lab"] = [80.1, 84.2, 88.3]
+    model = Multimix(2, random_state=0).fit(X)
+    assert profiles(model.mixture_).query("column == 'lab'")["mean"].max() > 83
+    pooled = without_thin_means(model.mixture_, model.training_)
+    assert profiles(pooled).query("column == 'lab'")["mean"].max() < 72
+    found = select_model(X.assign(lab=X.lab[rare]), random_state=0).best_
+    assert "lab" not in found.schema_.named
 
 
 @pytest.fixture(scope="module")

@@ -221,10 +221,6 @@ class Cell(Part):
                     f"Column {column.label!r} is modelled as counts, but holds {wrong[0]:g}."
                 )
 
-    def without_thin_means(self, params: Arrays, sizes: np.ndarray) -> Arrays:
-        """With no mean that rests on so few rows that it would give their values away."""
-        return params
-
     def smoothed(self, params: Arrays, sizes: np.ndarray) -> Arrays:
         """The parameters with one pseudo-observation per component, for assigning rows."""
         return params

@@ -10,7 +10,6 @@ from scipy.optimize import linear_sum_assignment
 
 from multimix.base import limits
 from multimix.base.errors import quoted
-from multimix.base.limits import LEAST_ROWS_SHOWN
 from multimix.cells import normal_kernels
 from multimix.cells.base import MANY, ONE, Arrays, Cell, Constraint, Layout, Parameter, Sharing
 from multimix.cells.distributions import Distribution, Levels, NormalMixture, choose_by_component
@@ -214,12 +213,6 @@ class LocationCell(NormalCell):
             return smooth
         overall = (probability * mean).sum(axis=1, keepdims=True)
         return smooth | {"mean": np.where(unseen, overall, mean)}
-
-    def without_thin_means(self, params: Arrays, sizes: np.ndarray) -> Arrays:
-        probability, mean = params["probability"][..., None], params["mean"]
-        rows = probability * (sizes.sum() if self.sharing == "all" else sizes[:, None, None])
-        overall = (probability * mean).sum(axis=1, keepdims=True)
-        return params | {"mean": np.where(rows < LEAST_ROWS_SHOWN, overall, mean)}
 
     def matched_across_levels(
         self, params: Arrays, weights: np.ndarray

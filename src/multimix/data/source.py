@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from multimix.base import limits
-from multimix.base.errors import DataError, quoted
+from multimix.base.errors import DataError, quoted, warn
 from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES, level_text, plain
 from multimix.base.missing_codes import refuse_codes, suspect_codes
 from multimix.base.names import codes_by_column, numbers_among
@@ -220,6 +220,23 @@ class Source:
                 codes, answers = suspect_codes(raw.numbers), numbers_among(allowed[name])
                 found[name] = [code for code in codes if code not in answers]
         refuse_codes(found)
+
+    def without_sparse_numbers(self) -> "Source":
+        """With each measured column emptied whose few values a model of it would give away."""
+        least = min(limits.LEAST_ROWS_SHOWN, self.n_rows / 2)
+        raws = enumerate(map(self.column, range(len(self.names))))
+        sparse = [
+            at
+            for at, raw in raws
+            if raw.data.dtype.kind == "f"
+            and np.isfinite(raw.numbers[:_GLANCE]).sum() < least
+            and 0 < np.isfinite(raw.numbers).sum() < least
+        ]
+        if not sparse or len(sparse) == len(self.names):
+            return self
+        warn(f"Too few values to model, so emptied: {quoted(self.names[at] for at in sparse)}.")
+        emptied = self.with_columns(sparse, np.full((self.n_rows, len(sparse)), np.nan))
+        return Source(emptied, self.threads)
 
     def empty_rows(self) -> np.ndarray:
         """The rows in which nothing is observed."""

@@ -146,7 +146,8 @@ class ModelSearch:
         self.partitions = [] if self.searching else _partitions(cells)
         if self.searching and (given := [key for key in _SEARCHED if self.settings[key]]):
             raise DataError(f"The search chooses {quoted(given)} itself.")
-        self.source = Source(X, template.n_jobs)
+        source = Source(X, template.n_jobs)
+        self.source = source.without_sparse_numbers() if self.searching else source
         self.table = table_for(
             self.settings, self.source, sample_weight, covariates, self.partitions
         )

@@ -19,6 +19,7 @@ from multimix.selection.choice import Choice, Fitted, table_of
 from multimix.selection.decision import CLEAR, Grouping
 from multimix.selection.search import Search
 from multimix.selection.space import Space
+from multimix.selection.thin_means import without_thin_means
 from multimix.selection.trials import Trial
 
 _WARMING_ROWS = 30_000
@@ -45,24 +46,13 @@ def converged(space: Space, grouping: Grouping | None, effort: Effort) -> Fitted
     if run.health > fitting.ON_FLOOR:  # a component emptied on the way, so stay at the start
         run = fitting.refit(engine, table, start, replace(effort, max_iter=3))
         run = replace(run, converged=found is not None and found.record.converged)
-    mixture = _without_thin_means(FittedMixture.of(spec, engine, table, run), table)
+    mixture = without_thin_means(FittedMixture.of(spec, engine, table, run), table)
     if grouping is not None and found is not None:
         record = mixture.record._replace(
             n_starts=found.record.n_starts, n_starts_at_best=found.record.n_starts_at_best
         )
         mixture = replace(mixture, record=record).merged(grouping.cluster_of)
     return Fitted(mixture, table if table.survey.allows_merging else whole)
-
-
-def _without_thin_means(mixture: FittedMixture, table: Table) -> FittedMixture:
-    rows = mixture.sizes / table.row_weight
-    cells = [cell.without_thin_means(arrays, rows) for cell, arrays in mixture.cell_arrays()]
-    if all(new is old for new, old in zip(cells, mixture.arrays[1:], strict=True)):
-        return mixture
-    changed = replace(mixture, params=mixture.engine.pack([mixture.arrays[0], *cells]))
-    loss = mixture.row_log_likelihoods(table) - changed.row_log_likelihoods(table)
-    likelihood = mixture.record.log_likelihood - table.weighted_sum(loss)
-    return replace(changed, record=mixture.record._replace(log_likelihood=likelihood))
 
 
 def finish(space: Space, search: Search | None, effort: Effort) -> Choice:
