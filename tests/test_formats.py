@@ -41,6 +41,7 @@ INCOME, AGE = RNG.lognormal(10, 1, 300).round(), RNG.integers(18, 86, 300)
         (RNG.integers(0, 100, 300), []),
         (RNG.integers(1, 10, 300), []),
         (np.append(RNG.poisson(2, 300).clip(0, 6), 9), []),
+        (RNG.choice([1, 2, 3, 4, 5, 7, 8, 9], 300), []),
         (SCORE - 149, []),
     ],
 )

@@ -66,6 +66,8 @@ def _apart_above(values: np.ndarray, counts: np.ndarray, n: int) -> bool:
     # A scale stops abruptly, where counts thin out.
     if rest[0] not in (0, 1) or (steps != 1).any() or counts[-n - 1] < 5:
         return False
+    if gap == 2 and rows > counts.sum() / 6:  # too common for non-answers: one category is unused
+        return False
     if 9 in codes:
         return gap >= (2 if rows > 2 else 7)
     return gap >= 3 and 2 < rows < counts.sum() / 4 and counts[-n - 1] > counts.sum() / 100
