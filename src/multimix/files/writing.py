@@ -1,5 +1,6 @@
 """Write files whole or not at all, and CSVs that a spreadsheet opens as text."""
 
+import functools
 import gzip
 import json
 import os
@@ -53,19 +54,14 @@ def stream_csv(frame: "pd.DataFrame", stream: BinaryIO, sep: str = ",") -> None:
     stream.writelines(csv_blocks(frame, sep))
 
 
-def write_csv(frame: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
+def write_csv(frame: "pd.DataFrame", path: str | os.PathLike[str], sep: str = ",") -> None:
     with replacing(path) as partial, partial.open("wb") as stream:
-        stream_csv(frame, stream)
+        stream_csv(frame, stream, sep)
 
 
 def _write_gzip(frame: "pd.DataFrame", path: Path) -> None:
     with replacing(path) as partial, gzip.open(partial, "wb", compresslevel=3) as stream:
         stream_csv(frame, cast(BinaryIO, stream))
-
-
-def _write_tsv(frame: "pd.DataFrame", path: Path) -> None:
-    with replacing(path) as partial, partial.open("wb") as stream:
-        stream_csv(frame, stream, "\t")
 
 
 def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
@@ -84,7 +80,8 @@ def writer_for(path: Path) -> Callable[["pd.DataFrame", Path], None]:
     """For the format that the extension names."""
     if path.name.lower().endswith(".csv.gz"):
         return _write_gzip
-    writers: dict[str, Any] = {".csv": write_csv, ".tsv": _write_tsv, ".xlsx": _write_workbook}
+    writers: dict[str, Any] = {".csv": write_csv, ".xlsx": _write_workbook}
+    writers[".tsv"] = functools.partial(write_csv, sep="\t")
     writers |= {".parquet": write_parquet, ".txt": write_csv, "": write_csv}
     if path.suffix.lower() not in writers:
         raise DataError(f"{path.name!r} must end in .csv, .csv.gz, .tsv, .xlsx or .parquet.")
