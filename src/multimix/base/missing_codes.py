@@ -45,10 +45,9 @@ def _apart_below(values: np.ndarray, counts: np.ndarray, n: int) -> bool:
         return (rest[0] >= 0 and counts[n:].sum() >= 10) or _far(gap, rest, counts[n:], rows)
     if rest[0] < 0:
         return rows > 2 and _far(gap, rest, counts[n:], 1)
-    if len(rest) <= _LONGEST_SCALE and counts[n] >= 5 and counts.sum() > 20 and gap > 1.5 * step:
-        return rows > 2 or gap > 3 * step
     if len(rest) <= _LONGEST_SCALE:
-        return False
+        enough_rows = counts[n] >= 5 and counts.sum() > 20
+        return enough_rows and gap > step * (1.5 if rows > 2 else 3)
     # Among many values, a real negative number is near its neighbours, and no more common.
     piled = counts[:n].max() >= max(5, 4 * counts[n + (rest[0] == 0) : n + 6].max())
     alone = counts[:n].max() >= 3 and gap > rest[_LONGEST_SCALE] - rest[0]
