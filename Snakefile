@@ -50,5 +50,6 @@ rule check:
 
 include: "workflow/rules/model.smk"
 include: "workflow/rules/inference.smk"
+include: "workflow/rules/analysis.smk"
 include: "workflow/rules/validation.smk"
 include: "workflow/rules/report.smk"

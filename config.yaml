@@ -20,7 +20,9 @@ datasets:
     path: src/multimix/datasets/prostate.csv
     id: patient
     label: stage
-    drop: [dtime]
+    time: dtime
+    event: dead
+    treatment: rx
     outcomes: [dead]
     outcomes_by: rx
     transforms: {sz: sqrt, ap: log}
@@ -31,10 +33,12 @@ datasets:
       bootstrap: 500
       lrt: 199
       stability: 100
+    analysis:
+      shifts: [-2.0, -1.0, 1.0, 2.0]
 
 selection:
   n_components: [1, 2, 3, 4, 5, 6]
-  cells: search  # or independent, full, a list of cells, or a list of such partitions
+  cells: search  # or independent, full, classes, profiles-equal-zero and its like, or cells
   criterion: bic  # or aic, icl, sabic, caic
   n_init: 40  # starts for each model
   max_iter: 2000  # passes over the data for one start
@@ -44,18 +48,27 @@ selection:
   jobs: 2  # with given cells, the values of K are shared among this many jobs
 
 inference:  # numbers of replicates; 0 turns one off
+  enumerate: false  # fit the chosen structure with each K; lrt turns it on too
   bootstrap: 0  # intervals for the parameters
-  lrt: 0  # the likelihood-ratio test of K against its neighbours
+  lrt: 0  # the likelihood-ratio test of each K against the one before
   stability: 0  # how well each cluster survives resampling
   imputations: 0  # completed copies of the table, for multiple imputation
   n_init: 10  # fresh starts in each replicate of lrt and stability
   error_budget: 2.0e+11  # standard errors are computed up to this many rows × parameters²
   jobs: 2  # the replicates are shared among this many jobs; results do not depend on it
 
+analysis:
+  reference_cluster: 0  # what the others are compared with
+  reference_levels: {}  # predictor or treatment to its reference level
+  cohort: null  # a second table, in which to replicate the model
+  shifts: []  # of the unseen values, in standard deviations; [] turns the sensitivity analysis off
+  shift_columns: []  # [] shifts every column that has an order
+
 missingness:
   rates: [0.10, 0.15, 0.20, 0.25, 0.30]  # [] turns the study off
   replicates: 20
   depends_on: null  # null deletes completely at random; a column's name makes it depend on that
+  not_at_random: false  # true deletes high values more often
   max_rows: 5000  # a larger table is sampled for this study
 
 discretize:

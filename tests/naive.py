@@ -72,6 +72,8 @@ def latent_log_density(cell, params, table, row, k):
     """Mendell and Elston's updates on the items' full covariance, with no use of the traits."""
     loading = params["loading"][k]
     mean = params["mean"][k] + loading @ params["trait_mean"][k]
+    if "effect" in params:
+        mean = mean + params["effect"][k] @ table.adjuster_terms[:, row]
     covariance = np.exp(params["trait_log_variance"][k]) * loading @ loading.T
     covariance, total = covariance + np.diag(params["variance"][k]), 0.0
     for j, item in enumerate(cell.items):

@@ -20,6 +20,8 @@ from multimix.model.spec import CellSpec, ModelSpec
 # Options to try beside each family's defaults.
 OPTIONS = {
     "categorical": [{"prior_rows": 2.0}],
+    "normal": [{"equal": "variances"}, {"equal": "covariances"}],
+    "location": [{"equal": "covariances"}],
     "latent": [
         {"traits": 0},
         {"traits": 3, "differ": "loadings"},
@@ -76,7 +78,11 @@ def problems(draw, family=None, plain=False):
     if not plain and draw(st.booleans()):
         covariates = pd.DataFrame({"dose": rng.normal(component), "site": rng.random(n_rows) < 0.5})
     counted = [name for name in X if name.startswith("counted")]
-    table = training_table(Source(X), rng.uniform(1, 3, n_rows), covariates, counted=counted)
+    adjusters = ["age", "clinic"] * (family == "latent" and not plain and draw(st.booleans()))
+    if adjusters:
+        X = X.assign(age=rng.normal(component), clinic=rng.choice(list("pqr"), n_rows))
+    weights = rng.uniform(1, 3, n_rows)
+    table = training_table(Source(X), weights, covariates, counted=counted, adjust_for=adjusters)
     any_scale = [
         n for f, group in zip(families, groups, strict=True) if "ordered" in f.holds for n in group
     ]

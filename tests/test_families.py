@@ -70,7 +70,7 @@ def test_constraints_hold_and_the_parameters_are_counted(family, data):
     _, _, table, mixture, _ = data.draw(problems(family))
     mixture = replace(mixture, params=advanced(mixture, table, 30).params[0].copy())
     cell, arrays = next(mixture.cell_arrays())
-    assert cell.constraints.keys() == arrays.keys()
+    assert cell.constraints.keys() >= arrays.keys()
     reported = list(cell.parameters())
     values = cell.pack(arrays)[[parameter.slots[0] for parameter in reported]]
     assert (values[[parameter.constraint.is_positive for parameter in reported]] > 0).all()
@@ -98,7 +98,8 @@ def test_samples_follow_the_distribution_and_its_quantiles(family, data):
     _, _, table, mixture, rng = data.draw(problems(family))
     mixture = replace(mixture, cluster_of=np.arange(mixture.n_components) // 2)
     sample = table.take(np.zeros(20_000, dtype=int))
-    first = drawing.draw_into(mixture, sample, rng, by_covariates=False) == 0
+    sample.adjuster_terms[:] = 0  # the marginals are for their average
+    first = drawing.draw_into(mixture, sample, rng, mixture.component_weights[:, None]) == 0
     shares = np.array([0.1, 0.5, 0.9])
     for column in mixture.cells[0].columns:
         marginal, drawn = mixture.marginals[column], sample[column][first]
@@ -109,7 +110,7 @@ def test_samples_follow_the_distribution_and_its_quantiles(family, data):
             np.mean(drawn[:, None] <= cuts + 1e-6, axis=0), up_to, atol=0.035
         )
     mixture.cells[0].check(sample, training=True)
-    assert decode(sample).notna().all(axis=None)
+    assert decode(sample)[list(mixture.schema.named)].notna().all(axis=None)
 
 
 @few

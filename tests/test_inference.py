@@ -111,7 +111,7 @@ def test_bivariate_residuals_point_at_the_cell_to_merge(mixed, fitted):
     partial = Multimix(2, cells=[["g", "z"], ["a", "b"]], random_state=0).fit(mixed)
     worst = inference.bivariate_residuals(partial).iloc[0]
     assert {worst.column_1, worst.column_2} == {"x", "y"}
-    assert worst.residual > 20 > 5 > inference.bivariate_residuals(fitted).residual.max()
+    assert worst.p_adjusted < 1e-6 < 0.05 < inference.bivariate_residuals(fitted).p_adjusted.min()
 
 
 def test_a_residual_of_two_categorical_columns_is_pearsons_chi_squared():
@@ -185,3 +185,35 @@ def test_bch_removes_the_bias_of_naive_assignment():
     )
     assert table.estimate.tolist() == pytest.approx([0, 2, 0.2, 0.7], abs=0.12)
     assert table.naive.iloc[1] - table.naive.iloc[0] < 1.4
+
+
+def test_a_wrong_shared_covariance_shows_and_an_exact_fit_has_no_test():
+    rng = np.random.default_rng(0)
+    group, a, noise = rng.integers(2, size=600), *rng.normal(size=(2, 600))
+    X = pd.DataFrame({"a": a + 9 * group, "b": (1.4 * group - 0.7) * a + 0.7 * noise})
+    shared, free = (
+        inference.bivariate_residuals(
+            Multimix(2, cells="full", shared_covariance=s, random_state=0).fit(X)
+        ).iloc[0]
+        for s in (True, False)
+    )
+    assert (shared.df, shared.p_adjusted < 1e-9, free.df) == (1, True, 0)
+
+
+@pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
+def test_a_covariate_level_seen_in_one_cluster_gets_no_interval():
+    X, cluster = mixed_table(gap=8.0)
+    site = pd.DataFrame({"site": np.where(cluster & (X.index % 3 == 0), "rare", "common")})
+    odds = Multimix(2, random_state=0).fit(X, covariates=site).summary().iloc[-1]
+    assert (odds.parameter, odds.note, np.isnan(odds.lower)) == (
+        "odds ratio",
+        "on the boundary",
+        True,
+    )
+
+
+def test_the_bootstrap_needs_no_hessian():
+    X = np.random.default_rng(0).normal(size=(400, 101))
+    summary = Multimix(cells="full", random_state=0).fit(X).summary("bootstrap", n_replicates=3)
+    assert len(summary) > 5000
+    assert summary.se.notna().all()

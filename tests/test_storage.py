@@ -36,7 +36,7 @@ def test_transforms_covariates_and_errors_are_saved(tmp_path):
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "truncated"),
-        (lambda text: text.replace('"version": 2', '"version": 99'), "newer multimix"),
+        (lambda text: text.replace('"version": 3', '"version": 99'), "newer multimix"),
         (lambda text: "[1, 2]", "not a multimix model"),
         (lambda text: text.replace('"position": 1', '"position": 99'), "damaged"),
         (lambda text: json.dumps(json.loads(text) | {"sizes": [1, 2, 3]}), "damaged"),
@@ -74,3 +74,13 @@ def test_a_version_2_model_still_opens_whole():
     np.testing.assert_allclose(model.score_samples(rows), rows.log_density, rtol=1e-9)
     np.testing.assert_allclose(model.impute(rows).amount, rows.imputed_amount, rtol=1e-6)
     assert model.summary().se.notna().mean() > 0.9
+
+
+def test_a_version_3_model_still_opens_whole():
+    folder = FIXTURES / "format-3"
+    model, rows = Multimix.load(folder / "model.json"), pd.read_csv(folder / "rows.csv")
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 0], rows.probability_0, atol=1e-9)
+    elsewhere = model.predict_proba(rows.assign(site="north"))[:, 0]
+    assert np.abs(elsewhere - rows.probability_0).max() > 0.1
+    assert model.mixture_.survey.effect > 1.1
+    assert model.mixture_.survey.df == 57

@@ -105,7 +105,7 @@ def test_a_table_is_watched_by_its_content(tmp_path):
     config = {"datasets": {"t": {"path": "t.csv"}}}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     table, target = tmp_path / "t.csv", "work/t/dataset.parquet"
-    assert "there is no file 't.csv'" in snakemake(tmp_path, target).stdout
+    assert "There is no file 't.csv'" in snakemake(tmp_path, target).stdout
     make_children(20, 1).to_csv(table, index=False)
     assert snakemake(tmp_path, target).returncode == 0
     table.touch()

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from multimix.base.errors import DataError, FitError, MultimixWarning
     from multimix.data.injection import inject_missing
     from multimix.estimator.discretizer import MixtureDiscretizer
+    from multimix.estimator.enumeration import enumerate_models
     from multimix.estimator.mixture import Multimix
     from multimix.estimator.search import select_model
     from multimix.files.reading import read_table
@@ -18,6 +19,7 @@ __all__ = [
     "MixtureDiscretizer",
     "Multimix",
     "MultimixWarning",
+    "enumerate_models",
     "inject_missing",
     "read_table",
     "select_model",
@@ -30,6 +32,7 @@ _HOMES = {
     "MixtureDiscretizer": "estimator.discretizer",
     "Multimix": "estimator.mixture",
     "MultimixWarning": "base.errors",
+    "enumerate_models": "estimator.enumeration",
     "inject_missing": "data.injection",
     "read_table": "files.reading",
     "select_model": "estimator.search",

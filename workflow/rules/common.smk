@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
-from multimix.base.errors import DataError, table_files
+from multimix.base.errors import DataError, require_table, table_files
 from multimix.pipeline import PACKAGE
 from multimix.pipeline.fingerprint import fingerprint
 from multimix.pipeline.plan import Plan
@@ -120,29 +120,36 @@ def is_made_upstream(path):
     return any(other.is_producer(path) for other in workflow.rules)
 
 
-def table_file(wildcards):
-    """The user's table. `local` keeps a module's prefix off its path."""
-    path = plan.datasets[wildcards.dataset]["path"]
-    if path and is_made_upstream(path):
-        return local(path)
-    with without_traceback():
-        plan.require_table(wildcards.dataset)
-    # Snakemake would take {name} for a wildcard and <name> for a path variable, with no way to
-    # escape them. The step then takes the path from its settings.
-    return [] if not path or re.search("[{<]", path) else ancient(local(path))
+def table_file(path_of):
+    """A table of the user's. `local` keeps a module's prefix off its path."""
+
+    def file(wildcards):
+        path = path_of(wildcards)
+        if not path or is_made_upstream(path):
+            return local(path) if path else []
+        with without_traceback():
+            require_table(Path(path))
+        # Snakemake would take {name} for a wildcard and <name> for a path variable, with no way to
+        # escape them. The step then takes the path from its settings.
+        return [] if re.search("[{<]", path) else ancient(local(path))
+
+    return file
 
 
-def table_digest(wildcards):
+def table_digest(path_of):
     """A given table is watched by its content, since its replacement may be an older file."""
-    path = plan.datasets[wildcards.dataset]["path"]
-    if not path or is_made_upstream(path):
-        return None
-    digest = hashlib.sha256()
-    for file in table_files(Path(path)):
-        with file.open("rb") as stream:
-            digest.update(bytes(file.relative_to(path)))
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return digest.hexdigest()[:16]
+
+    def digest(wildcards):
+        path, total = path_of(wildcards), hashlib.sha256()
+        if not path or is_made_upstream(path):
+            return None
+        for file in table_files(Path(path)):
+            with file.open("rb") as stream:
+                total.update(bytes(file.relative_to(path)))
+                total.update(hashlib.file_digest(stream, "sha256").digest())
+        return total.hexdigest()[:16]
+
+    return digest
 
 
 def entry_key(key):

@@ -1,8 +1,34 @@
+rule enumerate:
+    """Fit the chosen structure with each number of components."""
+    input:
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
+    output:
+        table="work/{dataset}/enumeration.npz",
+        models=directory("work/{dataset}/out/models"),
+    log:
+        "work/logs/{dataset}/enumerate.log",
+    params:
+        files=named_files,
+        settings=as_json(
+            n_components=setting("selection.n_components"),
+        ),
+    threads: plan.select_threads
+    resources:
+        mem_mb=plan.memory,
+        runtime=480,
+    conda:
+        ENVIRONMENT
+    shell:
+        step("enumerate")
+
+
 rule resample:
     """One share of the bootstrap, likelihood-ratio and stability replicates."""
     input:
         dataset="work/{dataset}/dataset.parquet",
         model="work/{dataset}/model.json",
+        models=branch(setting("inference.lrt"), "work/{dataset}/out/models"),
     output:
         replicates="work/{dataset}/resample/{share}.npz",
     log:
@@ -34,7 +60,9 @@ rule infer:
         dataset="work/{dataset}/dataset.parquet",
         model="work/{dataset}/model.json",
         replicates=plan.resamples,
+        fits=branch(writes("enumeration.csv"), "work/{dataset}/enumeration.npz"),
     output:
+        enumeration="work/{dataset}/out/enumeration.csv",
         diagnostics="work/{dataset}/diagnostics.npz",
         parameters="work/{dataset}/out/parameters.csv",
         residuals="work/{dataset}/out/residuals.csv",
@@ -51,28 +79,6 @@ rule infer:
         ENVIRONMENT
     shell:
         step("infer", settings=False)
-
-
-rule outcomes:
-    """Outcomes by cluster, corrected for classification error."""
-    input:
-        dataset="work/{dataset}/dataset.parquet",
-        model="work/{dataset}/model.json",
-    output:
-        outcomes="work/{dataset}/out/outcomes.csv",
-        for_report="work/{dataset}/outcomes.npz",
-    log:
-        "work/logs/{dataset}/outcomes.log",
-    params:
-        files=named_files,
-    threads: 1
-    resources:
-        mem_mb=plan.memory,
-        runtime=60,
-    conda:
-        ENVIRONMENT
-    shell:
-        step("outcomes", settings=False)
 
 
 rule impute_multiple:

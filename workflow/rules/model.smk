@@ -1,7 +1,7 @@
 rule ingest:
     """Read or generate the table, and fix its column kinds and levels."""
     input:
-        table=table_file,
+        table=table_file(entry_key("path")),
     output:
         dataset="work/{dataset}/dataset.parquet",
         columns="work/{dataset}/columns.json",
@@ -10,7 +10,7 @@ rule ingest:
     params:
         files=named_files,
         settings=as_json(entry=data_keys),
-        digest=table_digest,
+        digest=table_digest(entry_key("path")),
     threads: plan.table_threads
     resources:
         mem_mb=plan.memory,

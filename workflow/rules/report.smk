@@ -8,7 +8,9 @@ rule report:
         model_with_bins="work/{dataset}/out/model.json",
         selection="work/{dataset}/selection.npz",
         diagnostics="work/{dataset}/diagnostics.npz",
-        outcomes=branch(writes("outcomes.csv"), "work/{dataset}/outcomes.npz"),
+        three_step=branch(writes("bch_weights.csv"), "work/{dataset}/three_step.npz"),
+        replication=branch(writes("replication.csv"), "work/{dataset}/replication.npz"),
+        sensitivity=branch(writes("sensitivity.csv"), "work/{dataset}/sensitivity.npz"),
         missingness=branch(writes("missingness.csv"), "work/{dataset}/out/missingness.csv"),
         detail=branch(writes("missingness.csv"), plan.detail_at_highest_rate),
         validation=branch(writes("validation.csv"), "work/{dataset}/validation.npz"),
@@ -26,6 +28,7 @@ rule report:
             title=plan.title,
             replica=plan.replica,
             depends_on=setting("missingness.depends_on"),
+            not_at_random=setting("missingness.not_at_random"),
             formats=setting("report.formats"),
             snakemake_version=version("snakemake"),
         ),
@@ -140,7 +143,7 @@ for title, staged, published, after in plan.publications(with_reproduction=True)
             staged=staged,
             after=ancient(after),
         output:
-            published=update(directory(published) if staged.endswith("figures") else published),
+            published=update(published if Path(staged).suffix else directory(published)),
         log:
             f"work/logs/{title}.log",
         params:

@@ -13,7 +13,7 @@ rule inject:
         settings=as_json(
             seed=plan.config["seed"],
             rate=plan.rate,
-            depends_on=plan.depends_on_at_rate,
+            deletion=plan.deletion_at_rate,
             replicates=plan.replicates_at_rate,
             max_rows=setting("missingness.max_rows"),
             n_components=setting("selection.n_components"),
@@ -66,7 +66,7 @@ rule validate:
             seed=plan.config["seed"],
             protocol=lambda wildcards: wildcards.protocol,
             rate=plan.rate,
-            depends_on=plan.depends_on_at_rate,
+            deletion=plan.deletion_at_rate,
             folds=setting("validation.folds"),
             methods=setting("validation.methods"),
             trees=setting("validation.trees"),

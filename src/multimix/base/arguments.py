@@ -6,6 +6,8 @@ from typing import Any
 
 from multimix.base.errors import DataError
 
+SHIFTS = (-2.0, -1.5, -1.0, -0.5, 0.5, 1.0, 1.5, 2.0)  # of unseen values, in standard deviations
+
 
 def require_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

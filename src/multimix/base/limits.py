@@ -8,6 +8,7 @@ MAX_LEVELS = 1_000
 MAX_JOINT_LEVELS = 4_096
 MAX_CELL_COLUMNS = 500
 MAX_COMPONENTS = 100
+MAX_TERMS = 500
 MAX_PARAMETERS = 5_000_000
 LEAST_ROWS_SHOWN = 5  # behind a mean or a quantile in what people share
 

@@ -69,12 +69,20 @@ class Parameter:
     offset: float = 0.0
     scale: float = 1.0
     simplex: int | None = None  # probabilities with the same number here sum to one
+    adjuster: int | None = None  # for an effect, the whitened term that it belongs to
+
+
+class Features(NamedTuple):
+    """What a family starts from."""
+
+    scores: np.ndarray  # (features, rows), for starting partitions
+    regressions: Sequence[Any] = ()  # on the adjusters, which the scores leave out
 
 
 class Part(ABC):
     """One factor of a component's density, with its kernels: a cell, or the membership model."""
 
-    kernels: ClassVar[tuple[Kernel, Kernel, Kernel, Kernel]]  # see kernels/protocol.py
+    kernels: tuple[Kernel, Kernel, Kernel, Kernel]  # see kernels/protocol.py
     constraints: ClassVar[Mapping[str, Constraint]]  # for each array of parameters
     cost = 1  # a row's work for each statistic, beside a normal cell's; for sharing among threads
     closed_form = True  # whether, given responsibilities, one M-step is exact
@@ -153,6 +161,7 @@ class Cell(Part):
     holds: ClassVar[Mapping[Kind, range]]  # how many columns of each kind
     sharings: ClassVar[tuple[Sharing, ...]] = ("none", "all")
     saturated = True  # whether each pair of its columns has parameters for their dependence
+    adjustable: ClassVar[bool] = False  # whether it takes `adjusters`, their rows in the values
     default_options: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(
@@ -186,6 +195,10 @@ class Cell(Part):
         """
         return {column: self.marginal(params, column) for column in self.columns}
 
+    def at_rows(self, params: Arrays, table: Table) -> Arrays:
+        """`params` for drawing values for these rows, whose adjusters may shift them."""
+        return params
+
     def draw(
         self, params: Arrays, components: np.ndarray, rng: np.random.Generator
     ) -> dict[Column, np.ndarray]:
@@ -202,11 +215,11 @@ class Cell(Part):
         """Like `draw`, given each row's observed values. None leaves it to `conditional`."""
         return None
 
-    def start_features(self, table: Table) -> np.ndarray | None:
-        """(features, rows) for starting partitions, if the stored values would not serve."""
+    def start_features(self, table: Table) -> Features | None:
+        """None if the stored values serve."""
         return None
 
-    def start_params(self, features: np.ndarray, posterior: np.ndarray) -> Arrays:
+    def start_params(self, features: Features, posterior: np.ndarray) -> Arrays:
         """For a family with `start_features`: parameters near a weighted (rows, components)."""
         raise NotImplementedError
 
@@ -236,6 +249,11 @@ class Cell(Part):
     def floored(self, params: Arrays) -> list[tuple[int, Numeric]]:
         """The (component, column) pairs whose spread rests on the floor."""
         return []
+
+    @property
+    def fits_pairs_exactly(self) -> bool:
+        """Whether each component has parameters of its own for every pair of its columns."""
+        return self.saturated and (self.sharing == "none" or self.n_components == 1)
 
     @property
     def rows_needed(self) -> int:

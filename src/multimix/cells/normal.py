@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from multimix.base import limits
-from multimix.base.errors import quoted
-from multimix.cells import normal_kernels
+from multimix.base.errors import DataError, quoted
+from multimix.cells import normal_kernels, normal_patterns
 from multimix.cells.base import MANY, ONE, Arrays, Cell, Constraint, Layout, Parameter, Sharing
 from multimix.cells.distributions import Distribution, Levels, NormalMixture, choose_by_component
 from multimix.data.columns import Column, Kind, Numeric
@@ -32,6 +32,10 @@ def _pattern_terms(p: int) -> list[float]:
 
 
 class NormalCell(Cell):
+    """The option `equal` makes the "variances" alone the same in all components, or the
+    "covariances" alone.
+    """
+
     family = "normal"
     kernels = (
         normal_kernels.prepare,
@@ -41,6 +45,7 @@ class NormalCell(Cell):
     )
     sharings = ("none", "covariance", "all")
     closed_form = False
+    default_options: ClassVar = {"equal": None}
     holds: ClassVar[Mapping[Kind, range]] = {"measured": MANY[1:]}
     constraints: ClassVar = {
         "probability": Constraint.PROBABILITY,
@@ -54,6 +59,13 @@ class NormalCell(Cell):
         super().__init__(columns, n_components, sharing, **options)
         self.p, self.n_levels = len(self.numeric), self.n_combinations
         self.floors = np.array([column.variance_floor for column in self.numeric])
+        if self.options["equal"] not in (None, "variances", "covariances"):
+            raise DataError(
+                f"equal must be 'variances' or 'covariances', not {options['equal']!r}."
+            )
+        self.equal = self.options["equal"] if sharing == "none" and n_components > 1 else None
+        if self.equal:
+            self.kernels = (*self.kernels[:3], normal_patterns.update)
         if self.p > limits.MAX_CELL_COLUMNS:
             what = f"continuous columns in the cell {quoted(c.name for c in columns)}"
             limits.within(limits.MAX_CELL_COLUMNS, self.p, what)
@@ -69,9 +81,13 @@ class NormalCell(Cell):
         spec = normal_kernels.Header(*[*head, eigensolver_address(), *in_derived, *in_scratch])
         return Layout(
             [*spec, *(column.position for column in self.numeric)],
-            [*self.floors, *_pattern_terms(p)],
+            [*self.floors, *_pattern_terms(p), self.equal == "variances"],
             derived,
-            spec.work + normal_kernels.work_size(p, n_components),
+            spec.work
+            + max(
+                normal_kernels.work_size(p, n_components),
+                normal_patterns.work_size(p, n_components) if self.equal else 0,
+            ),
             n_normals * q * q,
         )
 
@@ -85,7 +101,17 @@ class NormalCell(Cell):
     @property
     def n_parameters(self) -> int:
         location = self.copies(self.sharing == "all") * (self.n_levels * (1 + self.p) - 1)
-        return location + self.copies(self.sharing != "none") * self.p * (self.p + 1) // 2
+        variances, covariances = (
+            self.copies(self._shares(name)) for name in ("variance", "covariance")
+        )
+        return location + variances * self.p + covariances * self.p * (self.p - 1) // 2
+
+    def _shares(self, name: str) -> bool:
+        return self.sharing != "none" or self.equal == f"{name}s"
+
+    @property
+    def fits_pairs_exactly(self) -> bool:
+        return super().fits_pairs_exactly and not self.equal
 
     @property
     def rows_needed(self) -> int:
@@ -110,9 +136,14 @@ class NormalCell(Cell):
                         c.center,
                         c.scale,
                     )
-        for component, slots in self.slots_of("covariance", self.sharing != "none"):
+        for component, slots in (
+            *self.slots_of("covariance", False),
+            *self.slots_of("covariance", True),
+        ):
             for (a, one), (b, two) in combinations_with_replacement(enumerate(self.numeric), 2):
                 name = "variance" if a == b else "covariance"
+                if self._shares(name) != (component is None):
+                    continue
                 constraint = Constraint.POSITIVE if a == b else Constraint.REAL
                 label = one.label if a == b else f"{one.label} × {two.label}"
                 places = tuple({*slots[:, a, b], *slots[:, b, a]})

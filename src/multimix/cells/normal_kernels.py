@@ -67,7 +67,7 @@ _HEAD = len(Header._fields)
 
 
 @helper
-def _header(s: Any) -> Header:
+def header(s: Any) -> Header:
     return Header(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10], s[11])
 
 
@@ -84,17 +84,17 @@ def work_size(p: int, n_components: int) -> int:
 
 
 @helper
-def _covariance(cell: CellBuffers, s: Header, n_components: int, k: int) -> Any:
+def covariance_of(cell: CellBuffers, s: Header, n_components: int, k: int) -> Any:
     return view(cell.params, n_components * s.n_levels * (1 + s.p) + k * s.p * s.p, s.p * s.p)
 
 
 @cell_kernel
 def prepare(cell: CellBuffers, block: Block) -> int:
-    s, n_components = _header(cell.spec), block.n_components
+    s, n_components = header(cell.spec), block.n_components
     p, width, floored = s.p, round_up(n_components, NARROW), 0
     work = view(cell.scratch, s.work, floor_workspace(p))
     for k in range(n_components):
-        covariance = _covariance(cell, s, n_components, k)
+        covariance = covariance_of(cell, s, n_components, k)
         if floor_eigenvalues(covariance, cell.constants, p, s.eigensolver, work):
             floored = 1
         peak = -0.5 * p * math.log(2 * math.pi)
@@ -128,7 +128,7 @@ def _sweep(cell: CellBuffers, block: Block, row: int) -> int:
     Leaves in `work`: the missing columns, the conditional covariance
     (m, m, components) and the change in log-density. Returns m.
     """
-    s = _header(cell.spec)
+    s = header(cell.spec)
     p, width, m = s.p, round_up(block.n_components, NARROW), 0
     work = view(cell.scratch, s.work, work_size(p, block.n_components))
     for j in range(p):
@@ -170,7 +170,7 @@ def _sweep(cell: CellBuffers, block: Block, row: int) -> int:
 @routine
 def _claim(cell: CellBuffers, block: Block, row: int) -> int:
     """Mark the rows with `row`'s pattern as dealt with; return the end of the last one's vector."""
-    pending = view(cell.scratch, _header(cell.spec).keys + BLOCK, BLOCK)
+    pending = view(cell.scratch, header(cell.spec).keys + BLOCK, BLOCK)
     key, end = pending[row], row
     for i in range(row - row % NARROW, block.rows, NARROW):
         keys = load_narrow(pending, i)
@@ -189,7 +189,7 @@ def _condition_vector(
     cell: CellBuffers, block: Block, i: int, key: float, m: int, zero: Any
 ) -> None:
     """Put in the conditional means for the rows with this key, in a vector as wide as `zero`."""
-    s, scratch = _header(cell.spec), cell.scratch
+    s, scratch = header(cell.spec), cell.scratch
     p, q, width = s.p, padded_order(s.p), round_up(block.n_components, NARROW)
     work, keys = (
         view(scratch, s.work, work_size(p, block.n_components)),
@@ -229,7 +229,7 @@ def _condition_vector(
 @routine
 def _condition(cell: CellBuffers, block: Block, row: int) -> None:
     """Deal with all rows that have `row`'s pattern."""
-    key = cell.scratch[_header(cell.spec).keys + row]
+    key = cell.scratch[header(cell.spec).keys + row]
     end, m, i = _claim(cell, block, row), _sweep(cell, block, row), row - row % NARROW
     while i + WIDE <= end:
         _condition_vector(cell, block, i, key, m, wide(0.0))
@@ -256,7 +256,7 @@ def _distance(inverse: Any, deviations: Any, p: int, i: int) -> Any:
 @routine
 def _sum_over_levels(cell: CellBuffers, block: Block) -> None:
     """Add each component's density, and turn `shares` into the levels' shares of it."""
-    s, out = _header(cell.spec), block.by_component
+    s, out = header(cell.spec), block.by_component
     codes = codes_of(block, s.level_position)
     for k in range(block.n_components):
         shares = view(cell.scratch, s.shares + k * s.n_levels * BLOCK, s.n_levels * BLOCK)
@@ -282,7 +282,7 @@ def _sum_over_levels(cell: CellBuffers, block: Block) -> None:
 
 @cell_kernel
 def density(cell: CellBuffers, block: Block) -> int:
-    s, scratch, out = _header(cell.spec), cell.scratch, block.by_component
+    s, scratch, out = header(cell.spec), cell.scratch, block.by_component
     p, q, n_normals = s.p, padded_order(s.p), block.n_components * s.n_levels
     incomplete = 0.0
     for i in range(0, block.rows, WIDE):
@@ -344,7 +344,7 @@ def _add_outer_products(deviations: Any, weights: Any, rows: int, q: int, sums: 
 
 @cell_kernel
 def accumulate(cell: CellBuffers, block: Block) -> int:
-    s, scratch, n_components = _header(cell.spec), cell.scratch, block.n_components
+    s, scratch, n_components = header(cell.spec), cell.scratch, block.n_components
     p, q, width = s.p, padded_order(s.p), round_up(n_components, NARROW)
     work = view(scratch, s.work, work_size(p, n_components))
     for normal in range(n_components * s.n_levels):
@@ -376,9 +376,10 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
     return 0
 
 
-@cell_kernel
-def update(cell: CellBuffers, block: Block) -> int:
-    s, stats, n_components = _header(cell.spec), cell.stats, block.n_components
+@routine
+def update_means(cell: CellBuffers, block: Block) -> None:
+    """And the levels' probabilities. Each component's first sums become its scatter about them."""
+    s, stats, n_components = header(cell.spec), cell.stats, block.n_components
     p, q, n_levels = s.p, padded_order(s.p), s.n_levels
     per_component = n_levels * q * q
     if s.shared_mean:
@@ -397,12 +398,20 @@ def update(cell: CellBuffers, block: Block) -> int:
                     scatter[a * q + b] += later * sums[a * q + b] - shift * sums[p * q + b]
             scatter[p * q + p] += later * count
         normalize(view(cell.params, k * n_levels, n_levels), n_levels)
+
+
+@cell_kernel
+def update(cell: CellBuffers, block: Block) -> int:
+    s, stats, n_components = header(cell.spec), cell.stats, block.n_components
+    p, q = s.p, padded_order(s.p)
+    per_component = s.n_levels * q * q
+    update_means(cell, block)
     if s.shared_covariance:
         pool_over_components(stats, n_components, per_component, q * q)
     for k in range(n_components):
         scatter, covariance = (
             view(stats, k * per_component, q * q),
-            _covariance(cell, s, n_components, k),
+            covariance_of(cell, s, n_components, k),
         )
         if scatter[p * q + p] > NO_WEIGHT:
             for a in range(p):

@@ -2,10 +2,12 @@
 
 import json
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import yaml
 
+from multimix.base.arguments import SHIFTS
 from multimix.base.errors import DataError, require_table
 from multimix.files.writing import write_json, write_text
 from multimix.pipeline import config as configuration
@@ -25,10 +27,24 @@ _COLUMN_FLAGS = (
     "covariates",
     "outcomes",
     "outcomes_by",
+    "predictors",
+    "outcome_covariates",
+    "time",
+    "treatment",
+    "replicate_by",
+    "adjust_for",
+    "strata",
+    "psu",
     "weights",
     "weight_kind",
 )
 READING_FLAGS = ("missing", "real", "sep", "decimal", "encoding", "header_row", "sheet")
+
+
+def _stored_path(given: Path, out: Path) -> str:
+    """A table inside the folder is named from there, so that the folder can be moved."""
+    table, folder = given.parent.resolve() / given.name, out.resolve()
+    return str(table.relative_to(folder) if table.is_relative_to(folder) else given.absolute())
 
 
 def _settings(args: Namespace) -> dict[str, Any]:
@@ -42,15 +58,17 @@ def _settings(args: Namespace) -> dict[str, Any]:
         "order": args.order and dict(args.order),
         "families": args.family and dict(args.family),
     }
+    entry |= (
+        dict(zip(("event", "event_value"), (args.event or "").split("=", 1), strict=False))
+        if args.event
+        else {}
+    )
     if args.table is not None:
-        # A table inside the folder is named from there, so that the folder can be moved.
-        table, folder = args.table.parent.resolve() / args.table.name, args.out.resolve()
-        path = table.relative_to(folder) if table.is_relative_to(folder) else args.table.absolute()
-        entry |= {"path": str(path), "title": args.table.name}
+        entry |= {"path": _stored_path(args.table, args.out), "title": args.table.name}
     settings = {f"datasets.{DATASET}.{key}": value for key, value in entry.items()}
     settings |= {
         f"inference.{name}": getattr(args, name)
-        for name in ("bootstrap", "lrt", "stability", "imputations")
+        for name in ("enumerate", "bootstrap", "lrt", "stability", "imputations")
     }
     settings |= {
         "seed": args.seed,
@@ -58,7 +76,13 @@ def _settings(args: Namespace) -> dict[str, Any]:
         "selection.cells": args.cell or args.cells,
         "selection.criterion": args.criterion,
         "discretize.total_bins": args.total_bins,
-        "missingness.rates": args.inject and _INJECTED_RATES,
+        "analysis.reference_cluster": args.reference_cluster,
+        "analysis.reference_levels": args.reference and dict(args.reference),
+        "analysis.cohort": args.replicate_in and _stored_path(args.replicate_in, args.out),
+        "analysis.shifts": (args.sensitivity or args.shift_columns) and list(SHIFTS),
+        "analysis.shift_columns": args.shift_columns,
+        "missingness.rates": (args.inject or args.inject_not_at_random) and _INJECTED_RATES,
+        "missingness.not_at_random": args.inject_not_at_random,
         "validation.protocols": args.label and ["simulated", "observed"],
     }
     return {key: value for key, value in settings.items() if value is not None}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import multimix
+from multimix.base.classic import NAMED_CELLS
 from multimix.base.criteria import CRITERIA
 from multimix.pipeline.failures import reporting_failures
 
@@ -44,11 +45,40 @@ def _assignment(text: str) -> list[str]:
     return [column, value]
 
 
+def _reference(text: str) -> list[str]:
+    if "=" not in text:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form COL=LEVEL")
+    return text.split("=", 1)
+
+
 def _ordering(text: str) -> list[Any]:
     column, equals, levels = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form COL=LOWEST,...,HIGHEST")
     return [column, _names(levels)]
+
+
+_COLUMNS: dict[str, Any] = {"action": "extend", "type": _names, "metavar": "COLS"}
+_SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
+
+
+def _add_analyses(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("after the clusters, which these leave alone").add_argument
+    add("--outcomes", **_COLUMNS, help="compare between clusters")
+    add("--outcomes-by", metavar="COL", help="within each group of this column")
+    add("--time", metavar="COL", help="a time to event, for survival curves and hazard ratios")
+    add("--event", metavar="COL[=VALUE]", help="whether it ended in the event, such as status=2")
+    add("--treatment", metavar="COL", help="estimate its effect within each cluster")
+    add("--outcome-covariates", **_COLUMNS, help="adjust outcomes and hazard ratios for these")
+    add("--predictors", **_COLUMNS, help="estimate their odds ratios for membership")
+    add(
+        "--reference",
+        action="append",
+        type=_reference,
+        metavar="COL=LEVEL",
+        help="of a predictor or the treatment",
+    )
+    add("--reference-cluster", type=int, metavar="K", help="default: 0")
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +119,7 @@ def _add_run(commands: Any) -> None:
         epilog=_RUN_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add, columns = run.add_argument, {"action": "extend", "type": _names, "metavar": "COLS"}
+    add = run.add_argument
     add(
         "table",
         nargs="?",
@@ -111,11 +141,11 @@ def _add_run(commands: Any) -> None:
     add = run.add_argument_group("columns").add_argument
     add("--id", metavar="COL", help="names the rows; kept as written")
     add("--label", metavar="COL", help="a known class, hidden from the model; adds validation")
-    add("--keep", **columns, help="cluster on these columns alone")
-    add("--drop", **columns, help="leave out of the model")
-    add("--categorical", **columns, help="treat as categories with no order")
-    add("--continuous", **columns, help="treat as measurements")
-    add("--ordinal", **columns, help="treat as ordered categories")
+    add("--keep", **_COLUMNS, help="cluster on these columns alone")
+    add("--drop", **_COLUMNS, help="leave out of the model")
+    add("--categorical", **_COLUMNS, help="treat as categories with no order")
+    add("--continuous", **_COLUMNS, help="treat as measurements")
+    add("--ordinal", **_COLUMNS, help="treat as ordered categories")
     add(
         "--order",
         action="append",
@@ -137,11 +167,16 @@ def _add_run(commands: Any) -> None:
         metavar="COL=NAME",
         help="such as visits=poisson for counts",
     )
-    add("--covariates", **columns, help="predict membership")
-    add("--outcomes", **columns, help="compare between clusters")
-    add("--outcomes-by", metavar="COL", help="within each group of this column")
+    add("--adjust-for", **_COLUMNS, help="take their effects out of the columns, such as site,age")
+    add(
+        "--covariates",
+        **_COLUMNS,
+        help="predict membership within the fit, which moves the clusters",
+    )
     add("--weights", metavar="COL", help="row weights; needs --weight-kind")
     add("--weight-kind", choices=["frequency", "sampling"])
+    add("--strata", metavar="COL", help="a survey's strata")
+    add("--psu", metavar="COL", help="its primary sampling units")
     add = run.add_argument_group("the model").add_argument
     add(
         "-k",
@@ -149,8 +184,13 @@ def _add_run(commands: Any) -> None:
         type=_counts,
         help="numbers of clusters to allow, such as 1-8 (default: 1-6); 3 gives three, or segments",
     )
-    cells = {"choices": ["search", "independent", "full"]}
-    add("--cells", **cells, help="which columns are dependent within a cluster (default: search)")
+    add(
+        "--cells",
+        choices=["search", *NAMED_CELLS],
+        metavar="NAME",
+        help="search (default), independent, full, classes for latent classes, or for latent "
+        "profiles profiles-V-C, with variances equal or varying, and covariances those or zero",
+    )
     add(
         "--cell",
         action="append",
@@ -166,15 +206,21 @@ def _add_run(commands: Any) -> None:
         help="bins over all continuous columns (default: chosen)",
     )
     add("--seed", type=int, help="default: 0")
+    _add_analyses(run)
     add = run.add_argument_group("further studies").add_argument
+    add("--enumerate", **_SWITCH, help="fit the chosen structure with each K, and save each model")
+    add("--replicate-in", type=Path, metavar="TABLE", help="try the model in a second cohort")
+    add("--replicate-by", metavar="COL", help="or in each group of this column")
+    add("--sensitivity", **_SWITCH, help="ask what changes if values are not missing at random")
+    add("--shift-columns", **_COLUMNS, help="in that, shift these columns alone")
     add(
         "--inject",
-        action="store_true",
-        default=None,
+        **_SWITCH,
         help="delete 10%% to 30%% of values, and measure the cost",
     )
+    add("--inject-not-at-random", **_SWITCH, help="the same, deleting high values more often")
     add("--bootstrap", type=int, metavar="N", help="replicates for bootstrap intervals")
-    add("--lrt", type=int, metavar="N", help="replicates for the likelihood-ratio test of K")
+    add("--lrt", type=int, metavar="N", help="replicates for the likelihood-ratio test of each K")
     add("--stability", type=int, metavar="N", help="resamples for the clusters' stability")
     add("--imputations", type=int, metavar="N", help="completed copies, for multiple imputation")
     _add_reading(run)

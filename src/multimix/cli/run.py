@@ -126,8 +126,7 @@ def execute(args: Namespace) -> None:
         config = folder.updated_config()
         with chdir(args.out):
             plan = Plan(config)
-            for name in plan.datasets:
-                plan.require_table(name)
+            plan.require_tables()
         folder.save(config)
         checksums.discard_damaged((args.out / "work").rglob("[!.]*"))
         _follow(args, plan, terminal)

@@ -9,7 +9,9 @@ import pandas as pd
 
 from multimix.base.levels import Codebook
 from multimix.base.names import respelled
+from multimix.data.outcomes import events_of
 from multimix.data.schema import require_columns
+from multimix.data.source import Source
 
 
 def spelled_as_in(frame: pd.DataFrame, names: Iterable[object]) -> list[str]:
@@ -30,17 +32,22 @@ class Dataset:
     blank_rows: list[int]  # their places among all rows of the file
     codebook: dict[str, Any]
     side_kinds: dict[str, str]  # of the covariates and outcomes
+    event_value: str | None = None
 
     @property
     def X(self) -> pd.DataFrame:
-        return self._with_labels(self.frame[self.columns.column[self.columns.kind != ""]])
+        """The modelled columns, and those that they are adjusted for."""
+        used = (self.columns.kind != "") | self.columns.column.isin(self.roles["adjust_for"])
+        return self._with_labels(self.frame[self.columns.column[used]])
 
     def _with_labels(self, part: pd.DataFrame) -> pd.DataFrame:
         part.attrs = {"codebook": Codebook(self.codebook)} if self.codebook else {}
         return part
 
-    def side(self, role: str) -> pd.DataFrame:
-        """The covariates or the outcomes, with those that are categorical as categories."""
+    def side(self, role: str) -> pd.DataFrame | None:
+        """Covariates or outcomes, with those that are categorical as categories."""
+        if not self.roles[role]:
+            return None
         names = [name for name in self.roles[role] if self.side_kinds[name] == "categorical"]
         numbers = [name for name in names if self.frame[name].dtype.kind in "iuf"]
         part = self.frame[self.roles[role]].astype(dict.fromkeys(numbers, "category"))
@@ -67,11 +74,27 @@ class Dataset:
 
     @property
     def covariates(self) -> pd.DataFrame | None:
-        return self.side("covariates") if self.roles["covariates"] else None
+        return self.side("covariates")
 
     @property
     def fit_keywords(self) -> dict[str, Any]:
-        return {"sample_weight": self.series("weights"), "covariates": self.covariates}
+        groups = {role: self.series(role) for role in ("strata", "psu")}
+        return {"sample_weight": self.series("weights"), "covariates": self.covariates} | groups
+
+    @property
+    def survival_keywords(self) -> dict[str, Any]:
+        if not self.roles["time"]:
+            return {}
+        events = events_of(Source(self.frame[self.roles["event"]]).column(0), self.event_value)
+        return {"time": self.series("time"), "event": events}
+
+    @property
+    def outcome_keywords(self) -> dict[str, Any]:
+        return {
+            "outcomes": self.side("outcomes"),
+            "adjust_for": self.side("outcome_covariates"),
+            "continuous": [n for n in self.roles["outcomes"] if self.side_kinds[n] == "continuous"],
+        }
 
     @property
     def identifiers(self) -> pd.Series:

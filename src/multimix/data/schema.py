@@ -10,7 +10,7 @@ import numpy as np
 
 from multimix.base import limits
 from multimix.base.errors import DataError, quoted, warn
-from multimix.base.levels import level_text
+from multimix.base.levels import level_key, level_text
 from multimix.base.threads import spread
 from multimix.data.columns import Categorical, Column, Numeric, Variable
 from multimix.data.grid import Grid
@@ -31,6 +31,22 @@ class Covariates:
     whitening: np.ndarray
 
     @property
+    def term_owners(self) -> list[Hashable]:
+        """The covariate that each term belongs to."""
+        widths = (
+            (c.name, len(c.levels) - 1 if isinstance(c, Categorical) else 1)
+            for c in self.schema.columns
+        )
+        return [name for name, width in widths for _ in range(width)] + list(self.incomplete)
+
+    @property
+    def term_steps(self) -> np.ndarray:
+        """A usual change in each term: 1 for an indicator, and else its standard deviation."""
+        spreads = np.linalg.norm(np.linalg.inv(self.whitening), axis=0)
+        numbers = [str(column.name) for column in self.schema.numeric]
+        return np.where(np.isin(self.term_names, numbers), spreads, 1.0)
+
+    @property
     def term_names(self) -> list[str]:
         names = []
         for column in self.schema.columns:
@@ -48,6 +64,7 @@ class Schema:
     by_name: bool  # false when fitted on an array
     covariates: Covariates | None = None
     codebook: Mapping[str, Any] = field(default_factory=dict)  # the training file's labels
+    adjusters: Covariates | None = None  # input columns that shift the modelled ones
 
     @staticmethod
     def infer(
@@ -57,12 +74,13 @@ class Schema:
         transforms: Mapping[Hashable, Any] | None = None,
         counted: Collection[Hashable] = (),
         ordinal: Mapping[Hashable, Sequence[Any] | None] | None = None,
+        unmodelled: Collection[Hashable] = (),
     ) -> "Schema":
         """Fix kinds, levels and scales. A constant column gets one level; an empty one is out."""
         limits.within(limits.MAX_COLUMNS, len(source.names), "columns")
         transforms, ordinal = transforms or {}, ordinal or {}
         numeric_names = {*continuous, *transforms, *counted}
-        require_columns([*categorical, *numeric_names, *ordinal], source.names)
+        require_columns([*categorical, *numeric_names, *ordinal, *unmodelled], source.names)
         if both := [name for name in (*categorical, *ordinal) if name in numeric_names]:
             raise DataError(f"Column {quoted(both)} cannot be both categorical and continuous.")
 
@@ -84,6 +102,7 @@ class Schema:
             return raw.levels()
 
         raws = [source.column(position) for position in range(len(source.names))]
+        raws = [raw for raw in raws if raw.name not in unmodelled]
         columns: list[Column] = []
         n_numeric = 0
         for raw, found in zip(raws, spread(measured, raws, source.threads), strict=True):
@@ -125,6 +144,16 @@ class Schema:
     def n_terms(self) -> int:
         return 0 if self.covariates is None else len(self.covariates.center)
 
+    @cached_property
+    def adjuster_rows(self) -> range:
+        """Where the adjusters' terms are in `Table.values`."""
+        first = len(self.numeric) + self.n_terms
+        return range(first, first + (0 if self.adjusters is None else len(self.adjusters.center)))
+
+    @property
+    def adjuster_names(self) -> tuple[Hashable, ...]:
+        return () if self.adjusters is None else self.adjusters.schema.names
+
     def holding(self, columns: Iterable[Column]) -> "Schema":
         """The same input, modelled through these columns, which get new positions."""
         counts = {True: count(), False: count()}
@@ -151,7 +180,7 @@ class Schema:
         """Where each column is in `source`."""
         if self.by_name and source.frame is not None:
             found = {name: position for position, name in enumerate(source.names)}
-            require_columns(self.named, found)
+            require_columns([*self.named, *self.adjuster_names], found)
             return found
         if len(source.names) != len(self.names):
             raise DataError(
@@ -170,10 +199,10 @@ def _ordered_levels(raw: RawColumn, order: Sequence[Any] | None) -> tuple[Any, .
                 f"Its levels are {quoted(levels)}."
             )
         return levels
-    rank = {level_text(level).casefold(): at for at, level in enumerate(order)}
-    if unlisted := [level for level in levels if level_text(level).casefold() not in rank]:
+    rank = {level_key(level_text(level)): at for at, level in enumerate(order)}
+    if unlisted := [level for level in levels if level_key(level_text(level)) not in rank]:
         raise DataError(f"The order of column {str(raw.name)!r} lacks {quoted(unlisted)}.")
-    return tuple(sorted(levels, key=lambda level: rank[level_text(level).casefold()]))
+    return tuple(sorted(levels, key=lambda level: rank[level_key(level_text(level))]))
 
 
 def require_columns(

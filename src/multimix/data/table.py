@@ -1,5 +1,6 @@
 """The encoded table that the kernels read."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -27,6 +28,8 @@ class Survey(NamedTuple):
     weight_kind: str = "frequency"
     row_weight: float = 1.0  # the weight that counts as one row
     groups: np.ndarray | None = None  # (2, input rows): codes of strata and primary sampling units
+    effect: float = 1.0  # how many rows are worth one of a simple random sample
+    df: float = math.inf  # of design-based variances
 
     @property
     def allows_merging(self) -> bool:
@@ -42,7 +45,7 @@ class Table:
     """
 
     schema: Schema
-    values: np.ndarray  # (numeric columns, then covariate terms; padded rows), NaN for missing
+    values: np.ndarray  # (numeric columns, covariates, adjusters; padded rows), NaN for missing
     codes: np.ndarray  # (categorical columns, padded rows), -1 for missing
     weights: np.ndarray  # (padded rows,)
     n_rows: int
@@ -54,7 +57,7 @@ class Table:
         padded = -(-n_rows // ROW_MULTIPLE) * ROW_MULTIPLE
         weights = np.zeros(padded)
         weights[:n_rows] = 1.0
-        values = aligned_zeros(len(schema.numeric) + schema.n_terms, padded)
+        values = aligned_zeros(schema.adjuster_rows.stop, padded)
         codes = np.zeros((len(schema.categorical), padded), np.int16)
         return Table(schema, values, codes, weights, n_rows)
 
@@ -71,7 +74,14 @@ class Table:
     @property
     def whitened_terms(self) -> np.ndarray:
         """(terms, rows): the covariates as the kernels read them."""
-        return self.values[len(self.schema.numeric) :, : self.n_rows]
+        return self.values[
+            len(self.schema.numeric) : self.schema.adjuster_rows.start, : self.n_rows
+        ]
+
+    @property
+    def adjuster_terms(self) -> np.ndarray:
+        """(terms, rows): what the columns are adjusted for, whitened likewise."""
+        return self.values[self.schema.adjuster_rows.start :, : self.n_rows]
 
     @property
     def covariates(self) -> dict[str, np.ndarray]:

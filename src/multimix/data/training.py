@@ -35,6 +35,12 @@ def _checked_weights(sample_weight: Any, source: Source, kind: str) -> np.ndarra
     return weights / weights[weights > 0].mean() if kind == "sampling" else weights
 
 
+def _adjuster_values(schema: Schema, source: Source, names: Collection[Hashable]) -> pd.DataFrame:
+    where = schema.positions(source)
+    frame = source.as_frame().iloc[:, [where[name] for name in names]]
+    return frame.set_axis(list(names), axis=1).infer_objects()
+
+
 def encode(
     schema: Schema,
     source: Source,
@@ -53,6 +59,9 @@ def encode(
         table.whitened_terms[:] = whitened_terms(
             schema.covariates, source.aligned(covariates, "covariates"), table.n_rows
         )
+    if schema.adjusters is not None:
+        values = _adjuster_values(schema, source, schema.adjuster_names)
+        table.adjuster_terms[:] = whitened_terms(schema.adjusters, values, table.n_rows, False)
     if weights is None:
         return table if weight_kind == "frequency" else replace(table, survey=Survey(weight_kind))
     table.weights[: table.n_rows] = weights
@@ -96,6 +105,7 @@ def training_table(
     counted: Collection[Hashable] = (),
     transforms: Mapping[Hashable, Any] | None = None,
     ordinal: Mapping[Hashable, Any] | None = None,
+    adjust_for: Collection[Hashable] = (),
 ) -> Table:
     """The rows that count, under a schema inferred from them. No other may add a level."""
     kept, source, weights, covariates = rows_that_count(
@@ -103,7 +113,15 @@ def training_table(
     )
     if both := [name for name in counted if (transforms or {}).get(name, "none") != "none"]:
         raise DataError(f"Column {str(both[0])!r} cannot have both a transform and that family.")
-    schema = Schema.infer(source, categorical, continuous, transforms, counted, ordinal)
+    schema = Schema.infer(source, categorical, continuous, transforms, counted, ordinal, adjust_for)
+    if adjust_for:
+        adjusters = infer_covariates(
+            _adjuster_values(schema, source, adjust_for),
+            weights,
+            categorical=[name for name in adjust_for if name in (*categorical, *(ordinal or ()))],
+            continuous=[name for name in adjust_for if name in continuous],
+        )
+        schema = replace(schema, adjusters=adjusters)
     if covariates is not None:
         schema = replace(schema, covariates=infer_covariates(covariates, weights))
     table = encode(schema, source, weights, covariates, weight_kind)
@@ -113,5 +131,5 @@ def training_table(
 def reencoded(table: Table, source: Source, schema: Schema) -> Table:
     """The same rows, weights and covariates, with the columns on the scales of `schema`."""
     fresh = encode_columns(schema, source if table.origins is None else source.take(table.rows))
-    fresh.whitened_terms[:] = table.whitened_terms
+    fresh.whitened_terms[:], fresh.adjuster_terms[:] = table.whitened_terms, table.adjuster_terms
     return replace(table, schema=schema, values=fresh.values, codes=fresh.codes)

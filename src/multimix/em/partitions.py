@@ -22,7 +22,9 @@ def start_features(table: Table, cells: Sequence[Cell]) -> np.ndarray:
     """(features, padded rows): damped numbers and indicators of levels, NaN where missing."""
     differing = [cell for cell in cells if cell.sharing != "all"] or cells
     provided = {
-        cell: found for cell in differing if (found := cell.start_features(table)) is not None
+        cell: found.scores
+        for cell in differing
+        if (found := cell.start_features(table)) is not None
     }
     extra, differing = [*chain(*provided.values())], [c for c in differing if c not in provided]
     positions = [column.position for cell in differing for column in cell.numeric]
@@ -179,6 +181,21 @@ def partitions(
     return labels
 
 
+def _half(table: Table, features: np.ndarray, inside: np.ndarray, seed: np.ndarray) -> np.ndarray:
+    alone = table.reweighted(table.weights[: table.n_rows] * inside)
+    return inside & (partitions(alone, features, 2, seed, 0)[0, : table.n_rows] == 1)
+
+
+def halvings(table: Table, features: np.ndarray, posterior: np.ndarray, seed: int) -> np.ndarray:
+    """Labels (candidates, padded rows), each with half of one component made a new one."""
+    labels, seeds = posterior.argmax(axis=1), np.random.SeedSequence(seed).generate_state(1)
+    halved = [
+        np.where(_half(table, features, labels == k, seeds), posterior.shape[1], labels)
+        for k in np.unique(labels)
+    ]
+    return np.pad(halved, ((0, 0), (0, len(table.weights) - table.n_rows))).astype(np.int16)
+
+
 def relocations(
     table: Table, features: np.ndarray, posterior: np.ndarray, seed: np.ndarray
 ) -> np.ndarray:
@@ -204,10 +221,7 @@ def relocations(
         scatter += second - first**2 / np.maximum(size, 1e-300)
     candidates = []
     for wide_one in np.argsort(-scatter, kind="stable")[:3]:
-        inside = labels == wide_one
-        half = inside & (
-            partitions(table.reweighted(weights * inside), features, 2, seed, 0)[0, :n_rows] == 1
-        )
+        half = _half(table, features, labels == wide_one, seed)
         for spare in dispensable[dispensable != wide_one]:
             moved = np.where(np.arange(n_components) == spare, -1, posterior).argmax(axis=1)
             candidates.append(

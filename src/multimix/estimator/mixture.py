@@ -14,6 +14,7 @@ from multimix.base.arguments import require_count
 from multimix.base.errors import DataError, warn
 from multimix.base.seeds import as_seed, stream
 from multimix.base.threads import thread_count
+from multimix.data.design import with_design
 from multimix.data.encoding import decode
 from multimix.data.filling import filled
 from multimix.data.source import Source
@@ -22,7 +23,7 @@ from multimix.data.training import rows_that_count
 from multimix.em.fitting import Effort
 from multimix.estimator.settings import spec_for, table_for
 from multimix.inference import information
-from multimix.inference.bootstrap import bootstrap_estimates
+from multimix.inference.bootstrap import bootstrap_estimates, bootstrap_notes
 from multimix.inference.models import effort_of, mixture_of, training_rows
 from multimix.inference.summary import summarize
 from multimix.inference.typical import typicality
@@ -41,9 +42,12 @@ class Multimix(DensityMixin, BaseEstimator):
     ----------
     n_components : int
         The number of clusters.
-    cells : list of lists of columns, "full" or None
+    cells : list of lists of columns, a name, or None
         Columns that are dependent within a cluster. Those left out are each their own cell;
-        "full" puts all continuous columns in one.
+        "full" puts all continuous columns in one. "classes" is the latent class model, and
+        "profiles-equal-zero" and its like are latent profiles, by variances and covariances.
+    adjust_for : list of columns
+        Columns of `X`, such as a site or age, that shift the others but are not clustered on.
     categorical, continuous : list of columns
         Override the rule that text, booleans, categories and whole numbers with at most seven
         distinct values are categorical.
@@ -97,6 +101,7 @@ class Multimix(DensityMixin, BaseEstimator):
         n_components: int = 1,
         *,
         cells: Sequence[Sequence[Hashable]] | str | None = None,
+        adjust_for: Sequence[Hashable] | None = None,
         categorical: Sequence[Hashable] | None = None,
         continuous: Sequence[Hashable] | None = None,
         ordinal: Sequence[Hashable] | Mapping[Hashable, Any] | None = None,
@@ -116,6 +121,7 @@ class Multimix(DensityMixin, BaseEstimator):
     ) -> None:
         self.n_components = n_components
         self.cells = cells
+        self.adjust_for = adjust_for
         self.categorical = categorical
         self.continuous = continuous
         self.ordinal = ordinal
@@ -146,10 +152,15 @@ class Multimix(DensityMixin, BaseEstimator):
         *,
         initial_labels: Any = None,
         covariates: Any = None,
+        strata: Any = None,
+        psu: Any = None,
     ) -> Self:
-        """Fit by EM. `initial_labels` makes one run from that partition; `y` is ignored."""
+        """Fit by EM. `initial_labels` makes one run from that partition; `y` is ignored.
+
+        `strata` and `psu` give each row's stratum and primary sampling unit.
+        """
         settings, source = vars(self), Source(X, self.n_jobs)
-        table = table_for(settings, source, sample_weight, covariates, [self.cells])
+        table = table_for(settings, source, [self.cells], sample_weight, covariates, strata, psu)
         spec, labels = spec_for(settings, table.schema), None
         # Rows that may not be merged are kept apart for the standard errors only.
         unmerged = None if table.survey.allows_merging else table
@@ -193,18 +204,23 @@ class Multimix(DensityMixin, BaseEstimator):
     def _encode(self, X: Any, sample_weight: Any, covariates: Any) -> Table:
         return mixture_of(self).encode(Source(X, self.n_jobs), sample_weight, covariates)
 
-    def _counted(self, X: Any, sample_weight: Any, covariates: Any) -> Table:
+    def _counted(
+        self, X: Any, sample_weight: Any = None, covariates: Any = None, **groups: Any
+    ) -> Table:
         """The rows that a fit would count."""
-        mixture, source = mixture_of(self), Source(X, self.n_jobs)
+        mixture, whole = mixture_of(self), Source(X, self.n_jobs)
         kept, source, weights, covariates = rows_that_count(
-            source, sample_weight, covariates, self.weight_kind
+            whole, sample_weight, covariates, self.weight_kind
         )
-        table = mixture.encode(source, weights, covariates)
-        return table if kept is None else replace(table, origins=kept)
+        table = replace(mixture.encode(source, weights, covariates), origins=kept)
+        return with_design(table, whole, **groups)
 
-    def use_data(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> Self:
-        """Give a loaded model its training data back, for bootstraps and diagnostics."""
-        table = self._counted(X, sample_weight, covariates)
+    def use_data(self, X: Any, **rows: Any) -> Self:
+        """Give a loaded model its training data back, for bootstraps and diagnostics.
+
+        Here and in the criteria, `rows` are `sample_weight`, `covariates`, `strata` and `psu`.
+        """
+        table = self._counted(X, **rows)
         if table.survey.allows_merging:
             table = self.mixture_.engine.arranged(table.compact())
         self.training_ = table
@@ -248,37 +264,34 @@ class Multimix(DensityMixin, BaseEstimator):
         table = self._encode(X, sample_weight, covariates)
         return table.weighted_sum(self._row_log_likelihoods(table)) / table.total_weight
 
-    def _criterion(self, name: str, X: Any, sample_weight: Any, covariates: Any) -> float:
-        table = self._counted(X, sample_weight, covariates)
+    def _criterion(self, name: str, table: Table) -> float:
         likelihood = table.weighted_sum(self._row_log_likelihoods(table))
         entropy = criteria.entropy(self.mixture_, table) if name == "icl" else 0.0
-        return criteria.value(name, likelihood, self.n_parameters_, table.total_weight, entropy)
+        return criteria.value(name, likelihood, self.n_parameters_, table, entropy)
 
-    def aic(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> float:
+    def aic(self, X: Any, **rows: Any) -> float:
         """Akaike's criterion. Lower is better."""
-        return self._criterion("aic", X, sample_weight, covariates)
+        return self._criterion("aic", self._counted(X, **rows))
 
-    def bic(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> float:
+    def bic(self, X: Any, **rows: Any) -> float:
         """The Bayesian information criterion. Lower is better."""
-        return self._criterion("bic", X, sample_weight, covariates)
+        return self._criterion("bic", self._counted(X, **rows))
 
-    def icl(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> float:
+    def icl(self, X: Any, **rows: Any) -> float:
         """BIC plus twice the entropy of the assignments. Lower is better."""
-        return self._criterion("icl", X, sample_weight, covariates)
+        return self._criterion("icl", self._counted(X, **rows))
 
-    def sabic(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> float:
+    def sabic(self, X: Any, **rows: Any) -> float:
         """The sample-size-adjusted BIC. Lower is better."""
-        return self._criterion("sabic", X, sample_weight, covariates)
+        return self._criterion("sabic", self._counted(X, **rows))
 
-    def caic(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> float:
+    def caic(self, X: Any, **rows: Any) -> float:
         """The consistent AIC. Lower is better."""
-        return self._criterion("caic", X, sample_weight, covariates)
+        return self._criterion("caic", self._counted(X, **rows))
 
-    def relative_entropy(
-        self, X: Any, *, sample_weight: Any = None, covariates: Any = None
-    ) -> float:
+    def relative_entropy(self, X: Any, **rows: Any) -> float:
         """From 0 to 1; higher means surer assignments."""
-        table = self._counted(X, sample_weight, covariates)
+        table = self._counted(X, **rows)
         entropy = criteria.entropy(self.mixture_, table)
         return criteria.relative_entropy(entropy, table.total_weight, self.mixture_.n_clusters)
 
@@ -298,9 +311,8 @@ class Multimix(DensityMixin, BaseEstimator):
         schema = mixture_of(self).schema
         table = Table.blank(schema, require_count("n_samples", n_samples))
         seed = as_seed(self.random_state if random_state is None else random_state)
-        clusters = drawing.draw_into(
-            self.mixture_, table, stream(seed, "sample"), by_covariates=False
-        )
+        chances = self.mixture_.component_weights[:, None]
+        clusters = drawing.draw_into(self.mixture_, table, stream(seed, "sample"), chances)
         frame = decode(table)
         return frame if schema.by_name else frame.to_numpy(), clusters
 
@@ -315,7 +327,7 @@ class Multimix(DensityMixin, BaseEstimator):
     ) -> pd.DataFrame:
         """Every parameter with `estimate`, `se`, `lower` and `upper`.
 
-        `method` is "information" (observed information, or the sandwich for sampling weights)
+        `method` is "information" (observed information, or the sandwich for a survey design)
         or "bootstrap", whose replicates start from the estimate and from `n_init` fresh starts.
         `note` says why a parameter has no interval.
         """
@@ -323,12 +335,11 @@ class Multimix(DensityMixin, BaseEstimator):
         seed = as_seed(self.random_state if random_state is None else random_state)
         if method not in ("information", "bootstrap"):
             raise DataError(f"method must be 'information' or 'bootstrap', not {method!r}.")
-        draws = None
-        if method == "bootstrap":
-            draws = bootstrap_estimates(
-                self, range(require_count("n_replicates", n_replicates, 2)), seed, n_init
-            )
-        return summarize(mixture, self._standard_errors(), level, draws)
+        if method == "information":
+            return summarize(mixture, self._standard_errors(), level)
+        numbers = range(require_count("n_replicates", n_replicates, 2))
+        draws = bootstrap_estimates(self, numbers, seed, n_init)
+        return summarize(mixture, bootstrap_notes(self), level, draws)
 
     def _standard_errors(self) -> tuple[np.ndarray, list[str]]:
         if self.errors_ is None:

@@ -10,11 +10,13 @@ import pandas as pd
 
 from multimix.base import limits
 from multimix.base.arguments import require_count
+from multimix.base.classic import NAMED_CELLS
 from multimix.base.criteria import CRITERIA
 from multimix.base.errors import DataError, FitError, quoted
 from multimix.base.seeds import as_seed
 from multimix.data.grading import graded
 from multimix.data.source import Source
+from multimix.estimator.enumeration import enumerate_models
 from multimix.estimator.mixture import Multimix
 from multimix.estimator.settings import keywords_for, named_scales, spec_for, table_for
 from multimix.inference.models import effort_of
@@ -69,6 +71,14 @@ class Selection:
         """Columns ranked by how much they tell of the cluster, from 0 to 1."""
         return profiles.separation(self.best_.mixture_)
 
+    def model(self, n_components: int) -> Multimix:
+        """The chosen cells fitted with this many clusters, as `enumerate_models` has them."""
+        if n_components == self.best_.n_components:
+            return self.best_
+        if not (models := enumerate_models(self.best_, [n_components]).models_):
+            raise FitError(f"With {n_components} clusters, every start left one with too few rows.")
+        return models[n_components]
+
 
 def select_model(
     X: Any,
@@ -78,6 +88,8 @@ def select_model(
     criterion: str = "bic",
     sample_weight: Any = None,
     covariates: Any = None,
+    strata: Any = None,
+    psu: Any = None,
     real: Collection[object] | bool = (),
     **options: Any,
 ) -> Selection:
@@ -93,7 +105,9 @@ def select_model(
     Values that look like missing codes, such as -99, are refused. `real` lists those that are real
     values, or is True for all.
     """
-    search = ModelSearch(X, n_components, cells, criterion, sample_weight, covariates, **options)
+    search = ModelSearch(
+        X, n_components, cells, criterion, sample_weight, covariates, strata, psu, **options
+    )
     if real is not True:
         search.source.refuse_missing_codes(real or ())
     return search.conclude(search.fit_given(search.counts))
@@ -108,7 +122,7 @@ def _partitions(cells: Any) -> list[Any]:
 
     def is_partition(item: Any) -> bool:
         if item is None or isinstance(item, str):
-            return item in (None, "full", "independent")
+            return item in (None, *NAMED_CELLS)
         return isinstance(item, list | tuple) and all(
             isinstance(group, list | tuple) for group in item
         )
@@ -127,6 +141,8 @@ class ModelSearch:
         criterion: str,
         sample_weight: Any = None,
         covariates: Any = None,
+        strata: Any = None,
+        psu: Any = None,
         **options: Any,
     ) -> None:
         self.criterion = str(criterion).lower()
@@ -149,7 +165,7 @@ class ModelSearch:
         source = Source(X, template.n_jobs)
         self.source = source.without_sparse_numbers() if self.searching else source
         self.table = table_for(
-            self.settings, self.source, sample_weight, covariates, self.partitions
+            self.settings, self.source, self.partitions, sample_weight, covariates, strata, psu
         )
         # Refuse wrong names and values now, whether or not a given model would meet them.
         singles = self._spec(None, 1)
@@ -187,6 +203,7 @@ class ModelSearch:
     def _search(self, counts: Sequence[int]) -> tuple[Space, Search | None]:
         whole = graded(self.table, self.source, self.table.schema.named, keep_plain=True)
         families = {n: f for n, f in (self.settings["families"] or {}).items() if f != "latent"}
+        families = families if whole.schema.adjusters is None else {}
         scales = named_scales(self.settings)
         space = Space(
             whole, families, scales, self.budget.search_rows, self.criterion, counts[0] > 1

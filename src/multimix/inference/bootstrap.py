@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from multimix.base.seeds import stream
 from multimix.base.threads import spread
+from multimix.data.design import Design
 from multimix.data.table import Table
 from multimix.em import fitting, starts
+from multimix.inference import information
 from multimix.inference.models import Model, effort_of, mixture_of, training_rows
 from multimix.inference.quantities import Quantities
 from multimix.model.matching import best_order
@@ -17,16 +19,24 @@ from multimix.model.mixture import FittedMixture
 
 Result = TypeVar("Result")
 _MATCHING_ROWS = 5_000
+_NOTES_SECONDS = 2.0
 
 
 def _resampled(table: Table, rng: np.random.Generator) -> Table:
     """A resample as new weights on the same rows."""
     weights = table.weights[: table.n_rows]
     if not table.survey.allows_merging or (weights == table.row_weight).all():
-        counts = np.bincount(rng.integers(table.n_rows, size=table.n_rows), minlength=table.n_rows)
-        return table.reweighted(weights * counts)
+        return table.reweighted(Design.of(table).resampled(rng))
     draws = round(table.total_weight / table.row_weight)
     return table.reweighted(rng.multinomial(draws, weights / weights.sum()) * table.row_weight)
+
+
+def matched(mixture: FittedMixture, table: Table, run: fitting.Run, probe: Table) -> FittedMixture:
+    """A refit of `mixture` to `table`, in the order and clusters that agree best on `probe`."""
+    refitted = FittedMixture.of(mixture.spec, mixture.engine, table, run)
+    posterior = mixture.engine.weighted_posterior(probe, refitted.params)
+    order = best_order(mixture.responsibilities(probe), posterior)
+    return replace(refitted.reordered(order), cluster_of=mixture.cluster_of)
 
 
 def over_resamples(
@@ -43,7 +53,6 @@ def over_resamples(
         replace(effort, threads=1, n_init=n_init, tol=effort.tol or 1e-8),
     )
     probe = table.sample(_MATCHING_ROWS, np.random.default_rng(0))
-    reference = mixture.responsibilities(probe)
 
     def replicate(number: int) -> list[Result]:
         rng = stream(seed, "resample", number)
@@ -53,11 +62,7 @@ def over_resamples(
         )
         if fit.health > fitting.ON_FLOOR:
             return []
-        refitted = FittedMixture.of(mixture.spec, engine, resample, fit)
-        order = best_order(reference, engine.weighted_posterior(probe, refitted.params))
-        return [
-            use(replace(refitted.reordered(order), cluster_of=mixture.cluster_of), resample, rng)
-        ]
+        return [use(matched(mixture, resample, fit, probe), resample, rng)]
 
     threads = effort.threads if engine.pass_seconds(table) * (1 + n_init) > 2e-5 else 1
     return [result for results in spread(replicate, replicates, threads) for result in results]
@@ -72,3 +77,11 @@ def bootstrap_estimates(
         model, lambda m, table, _: quantities.values(m.params, table), replicates, seed, n_init
     )
     return np.array(draws).reshape(-1, len(quantities.rows))
+
+
+def bootstrap_notes(model: Any) -> tuple[np.ndarray, list[str]]:
+    """Which rows get no interval. The information finds flat directions, where it is cheap."""
+    mixture, table = mixture_of(model), training_rows(model)
+    if model.errors_ is None and information.affordable(mixture, table, _NOTES_SECONDS):
+        return information.standard_errors(mixture, table, effort_of(model).threads)
+    return model.errors_ or information.boundary_notes(mixture)

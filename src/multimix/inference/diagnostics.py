@@ -1,65 +1,18 @@
 """Does the model fit? Each check stays valid when values are missing at random."""
 
-import math
-from itertools import combinations, pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
-from multimix.base.errors import DataError
 from multimix.data.columns import Categorical, Column
 from multimix.data.grid import Grid
 from multimix.data.source import Source
-from multimix.em import fitting
 from multimix.inference.models import Model, mixture_of, training_rows
-from multimix.model.association import Residuals
-from multimix.model.drawing import simulated
-from multimix.model.spec import CellSpec, ModelSpec
+from multimix.model.drawing import draw_into, simulated
 
 _MARGIN_ROWS = 50_000
-_RESIDUAL_ROWS = 10_000  # for a model with traits
-_TWINS = 5  # simulated rows for each real one
-
-
-def bivariate_residuals(model: Model) -> pd.DataFrame:
-    """A row per pair of columns, worst first. `residual` is a score statistic over its `df`.
-
-    Near 1 or below, the model accounts for the pair; well above 4, their cells should merge.
-    A pair within a classic cell is fitted exactly, and has 0. One within a latent cell is compared
-    with rows simulated from the model.
-    """
-    mixture = mixture_of(model)
-    columns = mixture.columns
-    table, groups = training_rows(model), [[column] for column in columns]
-    home = {column: cell for cell in mixture.cells for column in cell.columns}
-    by_traits = any(len(cell.columns) > 1 and not cell.saturated for cell in mixture.cells)
-    rng = np.random.default_rng(0)
-    table = table.sample(_RESIDUAL_ROWS, rng) if by_traits else table
-    observed = Residuals(mixture, table)
-    scores, beyond_traits = observed.scores(groups), np.zeros((len(columns), len(columns)))
-    if by_traits:
-        weights = table.weights[: table.n_rows] / table.total_weight
-        size = min(_TWINS * round(table.total_weight / table.row_weight), _TWINS * _RESIDUAL_ROWS)
-        twins = simulated(
-            mixture, table.take(rng.choice(table.n_rows, size, p=weights)).unweighted(), rng
-        )
-        beyond_traits = observed.scores(groups, Residuals(mixture, twins)).separate / (
-            1 + 1 / _TWINS
-        )
-    rows = []
-    for (a, one), (b, two) in combinations(enumerate(columns), 2):
-        together = home[one] is home[two]
-        within = 0.0 if home[one].saturated else beyond_traits[a, b]
-        statistic = within if together else scores.separate[a, b]
-        rows.append((one.name, two.name, together, statistic, scores.separate_df[a, b]))
-    pairs = pd.DataFrame(rows, columns=["column_1", "column_2", "same_cell", "statistic", "df"])
-    df = np.maximum(pairs.df.to_numpy(float), 1)
-    pairs = pairs.assign(
-        residual=pairs.statistic / df, p_value=chdtrc(df, pairs.statistic.to_numpy(float))
-    )
-    return pairs.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 
 
 def _edges(observed: np.ndarray, n_bins: int, on_grid: bool) -> np.ndarray:
@@ -114,48 +67,32 @@ def margins(model: Model, n_bins: int = 8) -> pd.DataFrame:
             chances, given = weighted[:, rows], given.at(rows)
             below = [(chances * given.cdf(np.array([edge]))).sum() for edge in edges[column]]
             unseen[column] += np.diff([0, *below, chances.sum()])
-    frames = []
+    frames, twins = [], table
+    if mixture.schema.adjusters is not None:  # the marginals are for the average adjusters alone
+        rng = np.random.default_rng(0)
+        twins = table.take(
+            rng.choice(
+                table.n_rows, _MARGIN_ROWS, p=table.weights[: table.n_rows] / table.total_weight
+            )
+        )
+        draw_into(mixture, twins, rng)
     for column, marginal in mixture.marginals.items():
         seen, labels = ~table.missing(column), _bin_labels(column, edges[column])
         codes = edges[column].searchsorted(table[column][seen])
-        fitted = marginal.bin_probabilities(edges[column])
+        fitted = mixture.weights @ marginal.bin_probabilities(edges[column])
+        if twins is not table:
+            fitted = (
+                np.bincount(edges[column].searchsorted(twins[column]), None, len(labels))
+                / twins.n_rows
+            )
         counts = np.bincount(codes, table.weights[: table.n_rows][seen], len(labels))
         shares = {
             "observed": counts / max(counts.sum(), 1e-300),
             "completed": (counts + unseen[column]) / table.total_weight,
-            "fitted": mixture.weights @ fitted,
+            "fitted": fitted,
         }
         frames.append(pd.DataFrame({"column": column.name, "bin": labels} | shares))
     return pd.concat(frames, ignore_index=True)
-
-
-class GSquared(NamedTuple):
-    statistic: float
-    df: int
-    p_value: float  # rough where most combinations of levels are rare
-
-
-def g_squared(model: Model) -> GSquared:
-    """The deviance from the saturated model fitted to the same incomplete table."""
-    schema = mixture_of(model).schema
-    if schema.numeric or schema.covariates is not None:
-        raise DataError("G² is for models with categorical columns only, and no covariates.")
-    table = training_rows(model).collapsed()
-    if (table.codes >= 0).all():
-        saturated = table.weighted_sum(np.log(table.weights[: table.n_rows] / table.total_weight))
-    else:
-        engine = ModelSpec((CellSpec.of(schema.columns),), 1).engine(schema)
-        effort = fitting.Effort(max_iter=10_000, tol=1e-11)
-        saturated = fitting.refit(engine, table, engine.start, effort).log_likelihood
-    statistic = max(
-        0.0, 2 * (saturated - table.weighted_sum(mixture_of(model).row_log_likelihoods(table)))
-    )
-    df = (
-        math.prod(len(column.levels) for column in schema.categorical)
-        - 1
-        - mixture_of(model).n_parameters
-    )
-    return GSquared(statistic, df, float(chdtrc(float(df), statistic)) if df > 0 else math.nan)
 
 
 def unusual_rows(model: Model, X: Any, n_rows: int = 10, *, covariates: Any = None) -> pd.DataFrame:

@@ -47,10 +47,27 @@ class Quantities:
         self._restated = self.covariates is not None or mixture.n_clusters < mixture.n_components
         self._n_replaced = mixture.membership.n_parameters * self._restated
         kept = self.parameters[len(list(mixture.membership.parameters())) * self._restated :]
-        self.rows = self._membership_rows() + kept
+        self.rows = self._membership_rows() + [self._named(parameter) for parameter in kept]
+        restated = np.zeros(len(self.rows) - len(kept), dtype=bool)
+        self.fixed_rows = np.append(restated, self._on_boundary[len(self.parameters) - len(kept) :])
         self._slots = np.array([parameter.slots[0] for parameter in kept])
         self._scales = np.array([parameter.scale for parameter in kept])
         self._offsets = np.array([parameter.offset for parameter in kept])
+
+    def _named(self, parameter: Parameter) -> Parameter:
+        """An adjuster's effect stands under its term's name, and `_unwhitened` gives its units."""
+        if parameter.adjuster is None or (adjusters := self.mixture.schema.adjusters) is None:
+            return parameter
+        words = [parameter.level, adjusters.term_names[parameter.adjuster]]
+        return replace(parameter, level=", ".join(filter(None, words)))
+
+    def _unwhitened(self, by_row: np.ndarray) -> np.ndarray:
+        """(rows, ...), with each item's effects per unit of the user's terms."""
+        if (adjusters := self.mixture.schema.adjusters) is not None:
+            effects = np.flatnonzero([row.adjuster is not None for row in self.rows])
+            at = effects.reshape(-1, len(adjusters.center))
+            by_row[at] = np.einsum("ab,jb...->ja...", adjusters.whitening, by_row[at])
+        return by_row
 
     def _membership_rows(self) -> list[Parameter]:
         """A cluster's weight stands under its first component."""
@@ -80,7 +97,7 @@ class Quantities:
 
     def values(self, params: np.ndarray, table: Table | None) -> np.ndarray:
         linear = self._offsets + self._scales * params[self._slots]
-        return np.concatenate([self._membership_values(params, table), linear])
+        return self._unwhitened(np.concatenate([self._membership_values(params, table), linear]))
 
     @cached_property
     def directions(self) -> sparse.csr_array:
@@ -112,4 +129,4 @@ class Quantities:
             step = 1e-5 * directions[[free]].toarray()[0]
             up, down = (self._membership_values(params + s, table) for s in (step, -step))
             curved[:, free] = ((up - down) / 2e-5).round(9)
-        return np.vstack([curved, linear])
+        return self._unwhitened(np.vstack([curved, linear]))

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit
 
-from multimix.base.errors import DataError, FitError
+from multimix.base.errors import FitError
 from multimix.cells.base import Parameter
 from multimix.inference.quantities import Quantities
+from multimix.inference.significance import critical_value
 from multimix.model.mixture import FittedMixture
 
 
@@ -30,13 +31,12 @@ def summarize(
     draws: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """With bootstrap `draws`, errors are their spread and intervals their percentiles."""
-    if not 0 < level < 1:
-        raise DataError(f"level must lie between 0 and 1, not {level!r}.")
+    critical = critical_value(level, mixture.survey.df)
     quantities = Quantities(mixture)
     rows, estimate = quantities.rows, quantities.values(mixture.params, None)
     errors, notes = standard_errors or (np.full(len(rows), np.nan), ["not computed"] * len(rows))
     if draws is None:
-        bounds = _wald(rows, estimate, ndtri((1 + level) / 2) * errors)
+        bounds = _wald(rows, estimate, critical * errors)
     elif len(draws) < 2:
         raise FitError("Fewer than two bootstrap replicates gave a usable fit.")
     else:

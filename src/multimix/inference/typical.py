@@ -24,6 +24,8 @@ def typicality(mixture: FittedMixture, table: Table, threads: int = 1) -> np.nda
     """The share of simulated rows, given each row's own holes, that are no more likely than it."""
     columns, table = mixture.columns, table.take(slice(None))
     table.whitened_terms[:] = 0  # as in the simulated rows
+    if table.schema.adjusters is not None:
+        return _typicality_by_row(mixture, table, threads)
     holes = np.array([table.missing(column) for column in columns])
     pattern = pd.DataFrame(np.packbits(holes, axis=0).T).pipe(lambda bits: bits.groupby([*bits]))
     pattern_of = pattern.ngroup().to_numpy()
@@ -40,14 +42,32 @@ def typicality(mixture: FittedMixture, table: Table, threads: int = 1) -> np.nda
     own, below = mixture.row_log_likelihoods(table, threads) + 1e-9, np.zeros(table.n_rows)
     for twin in np.vstack(reference).T.copy():
         below += twin[pattern_of] <= own
+    return _unless_wild(below / n_twins, table)
+
+
+def _typicality_by_row(mixture: FittedMixture, table: Table, threads: int) -> np.ndarray:
+    """Adjusters give each row a distribution of its own, so rows cannot share their twins."""
+    n_twins = int(np.clip(_SIMULATED_ROWS // table.n_rows, _LEAST_TWINS, _MOST_TWINS))
+    own, rng = mixture.row_log_likelihoods(table, threads) + 1e-9, np.random.default_rng(0)
+    shares, step = [], max(1, _BATCH_VALUES // (n_twins * len(table.values)))
+    for rows in np.split(np.arange(table.n_rows), range(step, table.n_rows, step)):
+        twins = drawing.simulated(mixture, table.take(rows.repeat(n_twins)), rng)
+        others = mixture.row_log_likelihoods(twins, threads).reshape(-1, n_twins)
+        shares.append((others <= own[rows, None]).mean(axis=1))
+    return _unless_wild(np.concatenate(shares), table)
+
+
+def _unless_wild(shares: np.ndarray, table: Table) -> np.ndarray:
     for measured in table.schema.numeric:
         if isinstance(measured.transform, Grid):  # the likelihood passes over a wild value
-            below[measured.transform.is_wild(table[measured])] = 0
-    return below / n_twins
+            shares[measured.transform.is_wild(table[measured])] = 0
+    return shares
 
 
 def _usual_range(mixture: FittedMixture, column: Numeric) -> tuple[float, float]:
     ends = profiles.quantiles(mixture, column, [_TAIL, 1 - _TAIL])
+    if mixture.schema.adjusters is not None:  # the quantiles are for the average adjusters alone
+        ends = column.decode(np.array([0, np.inf]))
     return ends.min(), ends.max()
 
 

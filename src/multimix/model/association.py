@@ -25,24 +25,31 @@ class Scores:
     pooled_df: np.ndarray
 
 
+def residual_features(mixture: FittedMixture, table: Table) -> dict[Column, np.ndarray]:
+    """Each column's (components, features, rows), times the root of each responsibility."""
+    roots, weights = np.sqrt(mixture.responsibilities(table).T)[:, None], mixture.component_weights
+    return {
+        column: roots
+        * mixture.component_marginals[column].residuals(
+            given, table[column], table.missing(column), weights
+        )
+        for column, given in mixture.conditionals(table).items()
+    }
+
+
 class Residuals:
     def __init__(self, mixture: FittedMixture, table: Table) -> None:
-        weights, products = mixture.component_weights, np.zeros(1)
+        products = np.zeros(1)
         for _, slab in mixture.slabs(table):
-            by_column = {
-                column: mixture.component_marginals[column].residuals(
-                    given, slab[column], slab.missing(column), weights
-                )
-                for column, given in mixture.conditionals(slab).items()
-            }
+            by_column = residual_features(mixture, slab)
             residuals = np.concatenate(list(by_column.values()), axis=1)
-            residuals *= np.sqrt(mixture.engine.weighted_posterior(slab, mixture.params).T)[:, None]
+            residuals *= np.sqrt(slab.weights[: slab.n_rows])
             products = products + residuals @ residuals.swapaxes(1, 2)
         ends = pairwise(accumulate((each.shape[1] for each in by_column.values()), initial=0))
         self._features = {
             column: range(*span) for column, span in zip(by_column, ends, strict=True)
         }
-        sizes = np.maximum(weights * table.total_weight, 1e-9)
+        sizes = np.maximum(mixture.component_weights * table.total_weight, 1e-9)
         self._sizes = np.append(sizes, sizes.sum())
         self._covariance = (
             np.concatenate([products, products.sum(0)[None]]) / self._sizes[:, None, None]

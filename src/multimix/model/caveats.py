@@ -69,7 +69,7 @@ def require_usable(mixture: FittedMixture, table: Table) -> None:
 
 def identified(mixture: FittedMixture) -> bool:
     """False for a latent class model with more parameters than its table has free entries."""
-    if any(cell.numeric for cell in mixture.cells):
+    if any(cell.numeric for cell in mixture.cells) or mixture.schema.adjusters is not None:
         return True
     entries = math.prod(cell.n_combinations for cell in mixture.cells)
     return sum(cell.n_parameters for cell in mixture.cells) + mixture.n_components <= entries

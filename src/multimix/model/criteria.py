@@ -10,11 +10,12 @@ from multimix.model.mixture import FittedMixture
 
 
 def value(
-    criterion: str, log_likelihood: float, n_parameters: int, n: float, entropy: float
+    criterion: str, log_likelihood: float, n_parameters: int, table: Table, entropy: float
 ) -> float:
-    """ICL is BIC plus twice the entropy."""
-    uncertainty = 2 * entropy if criterion == "icl" else 0.0
-    return -2 * log_likelihood + n_parameters * PENALTIES[criterion](n) + uncertainty
+    """ICL is BIC plus twice the entropy. The rows count for what their design is worth."""
+    uncertainty, effect = 2 * entropy if criterion == "icl" else 0.0, table.survey.effect
+    penalty = PENALTIES[criterion](table.total_weight / effect)
+    return (-2 * log_likelihood + uncertainty) / effect + n_parameters * penalty
 
 
 def entropy(mixture: FittedMixture, table: Table) -> float:

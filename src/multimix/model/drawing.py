@@ -29,7 +29,8 @@ def completed(mixture: FittedMixture, table: Table, rng: np.random.Generator) ->
         for (cell, arrays), scratch in zip(
             mixture.cell_arrays(), mixture.scratches(slab), strict=True
         ):
-            if (jointly := cell.draw_given(arrays, scratch, components, rng)) is None:
+            jointly = cell.draw_given(cell.at_rows(arrays, slab), scratch, components, rng)
+            if jointly is None:
                 stepwise.append(cell)
             for column, drawn in (jointly or {}).items():
                 whole[column][rows] = np.where(slab.missing(column), drawn, slab[column])
@@ -44,27 +45,37 @@ def completed(mixture: FittedMixture, table: Table, rng: np.random.Generator) ->
     return whole
 
 
-def simulated(mixture: FittedMixture, table: Table, rng: np.random.Generator) -> Table:
+def simulated(
+    mixture: FittedMixture,
+    table: Table,
+    rng: np.random.Generator,
+    chances: np.ndarray | None = None,
+) -> Table:
     """New rows with the covariates, weights and missing values of `table`'s."""
     twin = table.take(slice(None))
     no_value, no_level = np.isnan(twin.values), twin.codes < 0
-    draw_into(mixture, twin, rng)
+    draw_into(mixture, twin, rng, chances)
     twin.values[no_value], twin.codes[no_level] = np.nan, -1
     return twin
 
 
 def draw_into(
-    mixture: FittedMixture, table: Table, rng: np.random.Generator, by_covariates: bool = True
+    mixture: FittedMixture,
+    table: Table,
+    rng: np.random.Generator,
+    chances: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Overwrite the modelled columns with draws, and return the rows' clusters."""
-    chances = mixture.component_weights[:, None]
-    if by_covariates:
+    """Overwrite the modelled columns with draws, and return the rows' clusters.
+
+    `chances`, (components, rows or 1), take the place of the membership model's.
+    """
+    if chances is None:
         chances = mixture.membership.probabilities(mixture.arrays[0], table)
     if chances.shape[1] == 1:
         components = choose_by_component(chances.T, np.zeros(table.n_rows, dtype=int), rng)
     else:
         components = choose(chances, rng)
     for cell, arrays in mixture.cell_arrays():
-        for column, drawn in cell.draw(arrays, components, rng).items():
+        for column, drawn in cell.draw(cell.at_rows(arrays, table), components, rng).items():
             table[column][:] = drawn
     return mixture.cluster_of[components]

@@ -9,11 +9,11 @@ def best_order(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
     return linear_sum_assignment(reference.T @ other, maximize=True)[1]
 
 
-def cross_counts(one: np.ndarray, two: np.ndarray) -> np.ndarray:
+def cross_counts(one: np.ndarray, two: np.ndarray, repeats: np.ndarray | None = None) -> np.ndarray:
     """How many rows have each pair of codes."""
     height, width = int(one.max()) + 1, int(two.max()) + 1
     pairs = one.astype(np.intp) * width + two
-    return np.bincount(pairs, minlength=height * width).reshape(height, width)
+    return np.bincount(pairs, repeats, height * width).reshape(height, width)
 
 
 def agreement(one: np.ndarray, two: np.ndarray) -> float:
@@ -22,9 +22,9 @@ def agreement(one: np.ndarray, two: np.ndarray) -> float:
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(one))
 
 
-def adjusted_rand(one: np.ndarray, two: np.ndarray) -> float:
+def adjusted_rand(one: np.ndarray, two: np.ndarray, repeats: np.ndarray | None = None) -> float:
     """Hubert and Arabie's index, as in scikit-learn but without its checks, for inner loops."""
-    counts = cross_counts(one, two).astype(float)
+    counts = cross_counts(one, two, repeats).astype(float)
     both, first, second, pairs = (
         np.sum(n * (n - 1)) for n in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
     )

@@ -32,7 +32,12 @@ def _from_1(record: Record) -> Record:
     }
 
 
-_STEPS = (_from_1,)
+def _from_2(record: Record) -> Record:
+    """Version 2 had no adjusters, and no design beyond the weights."""
+    return record | {"adjusters": None, "design_effect": 1.0, "design_df": None}
+
+
+_STEPS = (_from_1, _from_2)
 VERSION = len(_STEPS) + 1
 
 

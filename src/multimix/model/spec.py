@@ -38,7 +38,8 @@ class CellSpec(NamedTuple):
     def build(self, schema: Schema, n_components: int) -> Cell:
         columns = [schema.variables[variable] for variable in self.variables]
         family = family_for(columns, self.family)
-        return family(columns, n_components, self.sharing, **dict(self.options))
+        adjusters = {"adjusters": schema.adjuster_rows} if family.adjustable else {}
+        return family(columns, n_components, self.sharing, **adjusters, **dict(self.options))
 
 
 class ModelSpec(NamedTuple):
@@ -72,7 +73,7 @@ class ModelSpec(NamedTuple):
             + ", ".join(schema.variables[variable].label for variable in cell.variables)
             + "}"
             + _SHARING_WORDS[cell.sharing]
-            + _traits_in_words(dict(cell.options))
+            + _options_in_words(dict(cell.options))
             for cell in self.cells
             if cell.variables != (Variable(cell.names[0]),) or cell.sharing != "none"
         )
@@ -108,8 +109,10 @@ class ModelSpec(NamedTuple):
         return ModelSpec(tuple(cells), record["n_components"])
 
 
-def _traits_in_words(options: dict[str, Any]) -> str:
+def _options_in_words(options: dict[str, Any]) -> str:
     count = options.get("traits")
+    if equal := options.get("equal"):
+        return f" with equal {equal}"
     return f" with {count} trait{'s' * (count > 1)}" if count else ""
 
 

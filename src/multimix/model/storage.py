@@ -1,8 +1,9 @@
 """`model.json`. docs/library.md describes the format; a change to it needs a new version."""
 
 import json
+import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,7 +36,7 @@ class SavedModel(NamedTuple):
 
 
 def save(saved: SavedModel, path: str | PathLike[str]) -> None:
-    mixture, covariates = saved.mixture, saved.mixture.schema.covariates
+    mixture, survey = saved.mixture, saved.mixture.survey
     # Settings by column are stored as pairs, since a JSON key cannot be a number.
     pairs = {
         name: {"pairs": list(value.items())}
@@ -51,13 +52,15 @@ def save(saved: SavedModel, path: str | PathLike[str]) -> None:
         "caveats": saved.caveats,
         "missing_codes": saved.missing_codes,
         "schema": _schema_record(mixture.schema),
-        "covariates": covariates
-        and vars(covariates) | {"schema": _schema_record(covariates.schema)},
+        "covariates": _covariates_record(mixture.schema.covariates),
+        "adjusters": _covariates_record(mixture.schema.adjusters),
         "spec": mixture.spec.record(),
         "parameters": mixture.arrays,
         "sizes": mixture.sizes,
         "cluster_of": mixture.cluster_of,
-        "row_weight": mixture.survey.row_weight,
+        "row_weight": survey.row_weight,
+        "design_effect": survey.effect,
+        "design_df": survey.df if math.isfinite(survey.df) else None,
         "standard_errors": saved.errors and [n or e for e, n in zip(*saved.errors, strict=True)],
         "bins": saved.bins,
     }
@@ -100,6 +103,19 @@ def _schema_record(schema: Schema) -> dict[str, Any]:
     }
 
 
+def _covariates_record(covariates: Covariates | None) -> dict[str, Any] | None:
+    if covariates is None:
+        return None
+    return vars(covariates) | {"schema": _schema_record(covariates.schema)}
+
+
+def _covariates(record: Mapping[str, Any] | None) -> Covariates | None:
+    if record is None:
+        return None
+    terms = np.array(record["center"]), np.array(record["whitening"])
+    return Covariates(_schema(record["schema"]), tuple(record["incomplete"]), *terms)
+
+
 def _column(fields: Mapping[str, Any]) -> Column:
     if "levels" in fields:
         levels, shares = tuple(fields["levels"]), tuple(fields["shares"])
@@ -118,16 +134,13 @@ def _schema(record: Mapping[str, Any], covariates: Covariates | None = None) -> 
 
 
 def _saved_model(record: dict[str, Any]) -> SavedModel:
-    settings, covariates = record["settings"], record["covariates"]
+    settings = record["settings"]
     settings |= {
         name: dict(value["pairs"]) for name, value in settings.items() if isinstance(value, dict)
     }
-    if covariates is not None:
-        terms = np.array(covariates["center"]), np.array(covariates["whitening"])
-        covariates = Covariates(
-            _schema(covariates["schema"]), tuple(covariates["incomplete"]), *terms
-        )
-    schema, spec = _schema(record["schema"], covariates), ModelSpec.from_record(record["spec"])
+    schema = _schema(record["schema"], _covariates(record["covariates"]))
+    schema = replace(schema, adjusters=_covariates(record["adjusters"]))
+    spec = ModelSpec.from_record(record["spec"])
     engine = spec.engine(schema)
     params = engine.pack(
         [{name: np.array(a, float) for name, a in part.items()} for part in record["parameters"]]
@@ -138,7 +151,9 @@ def _saved_model(record: dict[str, Any]) -> SavedModel:
     steps = np.diff(cluster_of, prepend=-1)
     if {len(sizes), len(steps)} != {spec.n_components} or steps[0] != 1 or set(steps) - {0, 1}:
         raise ValueError("its clusters do not match its components")
-    survey, fit = Survey(settings["weight_kind"], record["row_weight"]), FitRecord(**record["fit"])
+    design = record["design_effect"], record["design_df"] or math.inf
+    survey = Survey(settings["weight_kind"], record["row_weight"], None, *design)
+    fit = FitRecord(**record["fit"])
     mixture = FittedMixture(spec, schema, engine, params, sizes, cluster_of, survey, fit)
     if (errors := record["standard_errors"]) is not None:
         notes = [error if isinstance(error, str) else "" for error in errors]

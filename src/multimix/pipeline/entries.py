@@ -1,5 +1,6 @@
 """From an entry under `datasets:` to a `Dataset`: read the table, and fix each column's role."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 from multimix.base.errors import DataError, quoted
 from multimix.base.names import written_out
 from multimix.data.dataset import Dataset, spelled_as_in
+from multimix.data.outcomes import times_of
 from multimix.data.schema import Schema
 from multimix.data.source import Source
 from multimix.files.reading import read_table
@@ -21,11 +23,26 @@ _ROLES = {
     "id": "id",
     "label": "label",
     "weights": "weights",
+    "strata": "strata",
+    "psu": "sampling units",
+    "adjust_for": "adjusted for",
     "covariates": "covariate",
+    "predictors": "predictor",
+    "time": "time to event",
+    "event": "event",
+    "treatment": "treatment",
     "outcomes": "outcome",
     "outcomes_by": "outcome group",
+    "outcome_covariates": "outcome covariate",
+    "replicate_by": "cohort",
     "drop": "dropped",
 }
+_LINEAR_KEYS = ("covariates", "predictors", "outcome_covariates")
+_SIDE_KEYS = (*_LINEAR_KEYS, "adjust_for", "outcomes")
+_TIME_NAME = re.compile(
+    r"[a-z]{0,4}_?time|time_to_\w+|surv\w*|follow.?up\w*|(os|pfs|dfs|fu)_\w+", re.I
+)
+_EVENT_NAME = re.compile(r"(\w+_)?(dead|death|died|event|status|fustat|cens\w*)", re.I)
 _NUMERIC_KEYS = ("continuous", "transforms", "families")
 _LEVEL_KEYS = ("categorical", "ordinal", "order")
 
@@ -40,11 +57,21 @@ def read_entry_table(path: Path, entry: Entry) -> pd.DataFrame:
     return read_table(
         path,
         text=_names(entry, "id", "drop"),
-        categorical=_names(entry, "categorical", "label", "outcomes_by"),
+        categorical=_names(
+            entry,
+            "categorical",
+            "label",
+            "outcomes_by",
+            "treatment",
+            "event",
+            "strata",
+            "psu",
+            "replicate_by",
+        ),
         ordinal=_names(entry, "ordinal", "order"),
-        inferred=_names(entry, "keep", "covariates", "outcomes"),
+        inferred=_names(entry, "keep", *_SIDE_KEYS),
         others_as_text=bool(entry["keep"]),
-        continuous=_names(entry, *_NUMERIC_KEYS, "weights"),
+        continuous=_names(entry, *_NUMERIC_KEYS, "weights", "time"),
         **entry["read"],
     )
 
@@ -100,13 +127,36 @@ def _kinds(modelled: pd.DataFrame, options: dict[str, Any]) -> dict[Any, str]:
 def _side_kinds(frame: pd.DataFrame, roles: dict[str, list[str]], entry: Entry) -> dict[str, str]:
     """Unless declared, a covariate of numbers is linear, and an outcome follows the usual rule."""
     kinds = {}
-    for name in roles["covariates"] + roles["outcomes"]:
+    for name in _names(roles, *_SIDE_KEYS):
         raw = Source(frame[[name]]).column(0)
-        is_linear = name in roles["covariates"] and raw.holds_numbers
+        is_linear = name in _names(roles, *_LINEAR_KEYS) and raw.holds_numbers
         kinds[name] = "continuous" if is_linear or not raw.looks_categorical() else "categorical"
     for kind, keys in (("categorical", _LEVEL_KEYS), ("continuous", ("continuous",))):
         kinds |= {n: kind for n in spelled_as_in(frame, _names(entry, *keys)) if n in kinds}
     return kinds
+
+
+def _check_follow_up(dataset: Dataset, entry: Entry) -> None:
+    roles = dataset.roles
+    if bool(roles["time"]) != bool(roles["event"]):
+        raise DataError("A time to event needs both --time and --event.")
+    if roles["treatment"] and not (roles["outcomes"] or roles["time"]):
+        raise DataError("--treatment needs --outcomes, or --time and --event.")
+    if roles["time"]:
+        times_of(**dataset.survival_keywords, rows=Source(dataset.frame))
+    declared = spelled_as_in(dataset.frame, entry["continuous"])
+    events = roles["event"] or [n for n in dataset.frame if _EVENT_NAME.fullmatch(n)]
+    for name in (n for n in roles["outcomes"] if dataset.side_kinds[n] == "continuous"):
+        if (
+            events
+            and name not in declared
+            and (name in roles["time"] or _TIME_NAME.fullmatch(name))
+        ):
+            raise DataError(
+                f"The outcome {name!r} looks like a censored time, whose mean would mislead. Give "
+                f"it as --time, with --event {events[0]}. If no time is censored, list it under "
+                "--continuous too."
+            )
 
 
 def dataset_from(frame: pd.DataFrame, entry: Entry) -> Dataset:
@@ -119,8 +169,12 @@ def dataset_from(frame: pd.DataFrame, entry: Entry) -> Dataset:
     aside = _set_aside(frame, roles, entry)
     options, side_kinds = _model_options(frame, aside, entry), _side_kinds(frame, roles, entry)
     used = [name for name in frame.columns if name not in aside or name in side_kinds]
+    used += [name for name in roles["time"] if name not in used]
     Source(frame[used]).refuse_missing_codes(entry["read"].get("real", ()))
     kinds = _kinds(frame.drop(columns=list(aside)), options)
+    for name in roles["adjust_for"]:
+        options[side_kinds[name]].append(name)
+    options["adjust_for"] = roles["adjust_for"] or None
     aside |= {name: f"{aside[name]}, {kind}" for name, kind in side_kinds.items()}
     columns = pd.DataFrame(
         {
@@ -132,7 +186,19 @@ def dataset_from(frame: pd.DataFrame, entry: Entry) -> Dataset:
     )
     # Written out by column, since a new file may have other columns within a range.
     codes = written_out(entry["read"].get("missing", []), list(frame.columns))
-    dataset = Dataset(frame, columns, roles, options, notes, codes, blank, codebook, side_kinds)
+    dataset = Dataset(
+        frame,
+        columns,
+        roles,
+        options,
+        notes,
+        codes,
+        blank,
+        codebook,
+        side_kinds,
+        entry["event_value"],
+    )
+    _check_follow_up(dataset, entry)
     if roles["weights"] and not entry["weight_kind"]:
         raise DataError(
             "Say what the weights are: --weight-kind frequency or --weight-kind sampling."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from multimix.base.errors import DataError, table_files
+from multimix.base.errors import DataError, require_table, table_files
 from multimix.pipeline import config as configuration
 from multimix.pipeline.schema import SECTIONS
 
@@ -46,23 +46,42 @@ class Plan:
                 entry[section] = self.config[section] | entry.get(section, {})
             if entry["path"]:
                 entry |= {"path": str(configuration.locate_table(entry["path"])), "generate": None}
+            if entry["analysis"]["cohort"] and entry["replicate_by"]:
+                raise DataError("Replicate in a second table or by a column, not in both at once.")
         results = {Path(file).resolve() for file in self.published_files()}
         for name, entry in self.datasets.items():
-            if entry["path"] and Path(entry["path"]).resolve() in results:
-                raise DataError(
-                    f"datasets.{name}.path: {entry['path']!r} would be overwritten by a result."
-                )
+            for path in filter(None, (entry["path"], entry["analysis"]["cohort"])):
+                if Path(path).resolve() in results:
+                    raise DataError(
+                        f"datasets.{name}.path: {path!r} would be overwritten by a result."
+                    )
 
-    def require_table(self, name: str) -> None:
-        if (path := self.datasets[name]["path"]) and not table_files(Path(path)):
-            raise DataError(f"datasets.{name}.path: there is no file {path!r}.")
+    def require_tables(self) -> None:
+        for entry in self.datasets.values():
+            for path in filter(None, (entry["path"], entry["analysis"]["cohort"])):
+                require_table(Path(path))
 
     # Results.
 
     def results_of(self, name: str) -> list[str]:
         entry = self.datasets[name]
+        compared, analysis = entry["outcomes"] or entry["time"], entry["analysis"]
+        enumerated = entry["inference"]["enumerate"] or entry["inference"]["lrt"]
+        replicated = entry["replicate_by"] or analysis["cohort"]
         wanted = {
+            "enumeration.csv": enumerated,
+            "models": enumerated,
             "outcomes.csv": entry["outcomes"],
+            "contrasts.csv": compared,
+            "survival.csv": entry["time"],
+            "effects.csv": entry["treatment"],
+            "predictors.csv": entry["predictors"],
+            "bch_weights.csv": compared or entry["predictors"],
+            "replication.csv": replicated,
+            "invariance.csv": replicated,
+            "drift.csv": replicated,
+            "sensitivity.csv": analysis["shifts"],
+            "sensitivity_estimates.csv": analysis["shifts"] and compared,
             "imputations.csv": entry["inference"]["imputations"],
             "missingness.csv": entry["missingness"]["rates"],
             "changed.csv": entry["missingness"]["rates"],
@@ -160,9 +179,10 @@ class Plan:
         missingness = self.datasets[wildcards.dataset]["missingness"]
         return missingness["replicates"] if self.rate(wildcards) else 1
 
-    def depends_on_at_rate(self, wildcards: Any) -> str | None:
+    def deletion_at_rate(self, wildcards: Any) -> dict[str, Any]:
+        plain = {"depends_on": None, "not_at_random": False}
         missingness = self.datasets[wildcards.dataset]["missingness"]
-        return missingness["depends_on"] if self.rate(wildcards) else None
+        return {key: missingness[key] for key in plain} if self.rate(wildcards) else plain
 
     def injection_scores(self, wildcards: Any) -> list[str]:
         name = wildcards.dataset

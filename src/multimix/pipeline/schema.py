@@ -15,6 +15,7 @@ from pydantic import (
     WrapValidator,
 )
 
+from multimix.base.classic import NAMED_CELLS
 from multimix.base.criteria import CRITERIA
 
 VERSION = 1
@@ -30,6 +31,11 @@ def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
+
+
+def _boolean_as_word(value: Any) -> Any:
+    """YAML reads a bare yes as true."""
+    return str(value) if isinstance(value, bool) else value
 
 
 def _distinct(items: list[Any]) -> list[Any]:
@@ -66,10 +72,11 @@ WithoutDefaults = Annotated[Item, WrapSerializer(_given_keys)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
 Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Seed = Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_not_boolean)]
+Level = Annotated[str, BeforeValidator(_boolean_as_word)]
 Folder = Annotated[str, Field(pattern="^[^{}]+$")]
 Code = Annotated[int | float | str, BeforeValidator(_not_boolean), _one_of("a number, or text")]
 Method = Literal["information", "marginal", "univariate", "quantile", "kmeans"]
-Partition = Literal["independent", "full"] | list[Distinct[str]] | None
+Partition = Literal[NAMED_CELLS] | list[Distinct[str]] | None  # type: ignore[valid-type]
 
 
 class Part(BaseModel):
@@ -82,7 +89,7 @@ class SelectionSection(Part):
     )
     cells: Annotated[
         Literal["search"] | Partition | list[Partition],
-        _one_of("search, independent, full, a list of cells, or a list of such partitions"),
+        _one_of(f"search, {', '.join(NAMED_CELLS)}, a list of cells, or a list of such partitions"),
     ] = "search"
     criterion: Literal[CRITERIA] = "bic"  # type: ignore[valid-type]
     n_init: Positive = 40
@@ -94,6 +101,7 @@ class SelectionSection(Part):
 
 
 class InferenceSection(Part):
+    enumerate: bool = False
     bootstrap: Annotated[Count, AfterValidator(_not_one)] = 0
     lrt: Count = 0
     stability: Count = 0
@@ -103,10 +111,19 @@ class InferenceSection(Part):
     jobs: Positive = 2
 
 
+class AnalysisSection(Part):
+    reference_cluster: Count = 0
+    reference_levels: dict[str, Level] = {}
+    cohort: Nullable[str] = None
+    shifts: Distinct[Annotated[float, Field(ge=-5, le=5)]] = []
+    shift_columns: Distinct[str] = []
+
+
 class MissingnessSection(Part):
     rates: Distinct[Annotated[float, Field(ge=0.001, le=0.95)]] = []
     replicates: Positive = 20
     depends_on: Nullable[str] = None
+    not_at_random: bool = False
     max_rows: int = Field(default=5000, ge=50)
 
 
@@ -166,12 +183,23 @@ class Entry(Part):
     families: dict[str, str] = {}
     weights: Nullable[str] = None
     weight_kind: Nullable[Literal["frequency", "sampling"]] = None
+    strata: Nullable[str] = None
+    psu: Nullable[str] = None
+    adjust_for: Distinct[str] = []
     covariates: Distinct[str] = []
+    predictors: Distinct[str] = []
     outcomes: Distinct[str] = []
     outcomes_by: Nullable[str] = None
+    outcome_covariates: Distinct[str] = []
+    time: Nullable[str] = None
+    event: Nullable[str] = None
+    event_value: Nullable[Level] = None
+    treatment: Nullable[str] = None
+    replicate_by: Nullable[str] = None
     replica: Nullable[Literal["children", "prostate"]] = None
     selection: WithoutDefaults[SelectionSection] = SelectionSection()
     inference: WithoutDefaults[InferenceSection] = InferenceSection()
+    analysis: WithoutDefaults[AnalysisSection] = AnalysisSection()
     missingness: WithoutDefaults[MissingnessSection] = MissingnessSection()
     discretize: WithoutDefaults[DiscretizeSection] = DiscretizeSection()
     validation: WithoutDefaults[ValidationSection] = ValidationSection()
@@ -188,6 +216,7 @@ class Config(Part):
     ] = Field(min_length=1)
     selection: SelectionSection = SelectionSection()
     inference: InferenceSection = InferenceSection()
+    analysis: AnalysisSection = AnalysisSection()
     missingness: MissingnessSection = MissingnessSection()
     discretize: DiscretizeSection = DiscretizeSection()
     validation: ValidationSection = ValidationSection()
@@ -197,6 +226,7 @@ class Config(Part):
 SECTIONS: dict[str, type[Part]] = {
     "selection": SelectionSection,
     "inference": InferenceSection,
+    "analysis": AnalysisSection,
     "missingness": MissingnessSection,
     "discretize": DiscretizeSection,
     "validation": ValidationSection,

@@ -6,6 +6,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from multimix.data.dataset import Dataset, spelled_as_in
+from multimix.data.injection import Deletion
 from multimix.estimator.mixture import Multimix
 
 
@@ -14,11 +15,11 @@ class StudySample(NamedTuple):
     label: pd.Series | None
     identifiers: pd.Series
     template: Multimix  # unfitted, with the chosen model's settings
-    depends_on: str | None
+    deletion: Deletion
 
 
 def study_sample(
-    dataset: Dataset, model: Multimix, depends_on: str | None, max_rows: int, seed: int
+    dataset: Dataset, model: Multimix, deletion: dict[str, Any], max_rows: int, seed: int
 ) -> StudySample:
     rows = dataset.study_rows(max_rows, seed)
 
@@ -28,14 +29,17 @@ def study_sample(
     # A study refits hundreds of times, and its scores do not need the last digits.
     effort = {"n_init": max(1, model.n_init // 3), "tol": max(model.tol, 1e-6)}
     # With fewer rows or values, a column could look like another kind.
+    schema, driver = model.schema_, deletion["depends_on"]
+    columns = [*schema.columns, *(schema.adjusters.schema.columns if schema.adjusters else ())]
     kinds = {
-        "categorical": [column.name for column in model.schema_.categorical],
-        "continuous": [column.name for column in model.schema_.numeric],
+        "categorical": [column.name for column in columns if column.has_levels],
+        "continuous": [column.name for column in columns if not column.has_levels],
     }
+    driver = None if driver is None else spelled_as_in(dataset.X, [driver])[0]
     return StudySample(
         X=sampled(dataset.X),
         label=sampled(dataset.label),
         identifiers=sampled(dataset.identifiers),
         template=clone(model).set_params(weight_kind="frequency", **effort, **kinds),
-        depends_on=None if depends_on is None else spelled_as_in(dataset.X, [depends_on])[0],
+        deletion=Deletion(driver, deletion["not_at_random"], schema.adjuster_names),
     )

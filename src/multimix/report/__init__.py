@@ -3,12 +3,17 @@
 Each `plot_` function returns a Matplotlib figure that shows itself in a notebook.
 """
 
+from multimix.report.analysis_plots import (
+    plot_effects,
+    plot_outcomes,
+    plot_sensitivity,
+    plot_survival,
+)
 from multimix.report.data_plots import plot_densities, plot_missingness, plot_pairs, plot_scatter_3d
 from multimix.report.fit_plots import plot_criteria, plot_margins, plot_residuals, plot_search_path
 from multimix.report.model_plots import (
     plot_bins,
     plot_graph,
-    plot_outcomes,
     plot_profiles,
     plot_separation,
 )
@@ -17,6 +22,7 @@ __all__ = [
     "plot_bins",
     "plot_criteria",
     "plot_densities",
+    "plot_effects",
     "plot_graph",
     "plot_margins",
     "plot_missingness",
@@ -26,5 +32,7 @@ __all__ = [
     "plot_residuals",
     "plot_scatter_3d",
     "plot_search_path",
+    "plot_sensitivity",
     "plot_separation",
+    "plot_survival",
 ]

@@ -22,9 +22,12 @@ class Findings:
     selection: Selection
     inference: dict[str, Any]
     discretizer: MixtureDiscretizer
-    outcomes: pd.DataFrame | None = None
+    three_step: dict[str, Any]  # its tables by name
+    replication: dict[str, Any] | None = None
+    sensitivity: dict[str, Any] | None = None
     missingness: pd.DataFrame | None = None
     depends_on: str | None = None
+    not_at_random: bool = False
     detail: dict[str, Any] | None = None
     validation: dict[str, Any] | None = None
     replica: str | None = None

@@ -95,8 +95,8 @@ def plot_residuals(residuals: pd.DataFrame) -> Plot:
     ].itertuples():
         column, row = sorted((place[pair.column_1], place[pair.column_2]))
         heat[row, column] = pair.residual
-        exact = pair.same_cell and not pair.residual
-        if exact or (pair.residual >= 4 and len(names) <= 20):
+        exact = pair.same_cell and not pair.df
+        if exact or (pair.p_adjusted < 0.05 and len(names) <= 20):
             text = "•" if exact else f"{pair.residual:.0f}"
             axes.text(
                 column,

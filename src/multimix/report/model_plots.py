@@ -5,7 +5,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from multimix.base.errors import DataError
 from multimix.data.columns import Categorical, Numeric
@@ -150,37 +149,4 @@ def plot_bins(discretizer: MixtureDiscretizer, columns: Sequence[Any] | None = N
                 if low > left:
                     axes.axvline(low, color=style.INK, linewidth=0.7)
     style.cluster_legend(figure, model.mixture_.n_clusters)
-    return figure
-
-
-def outcome_rows(outcomes: pd.DataFrame) -> pd.DataFrame:
-    """Without the first level of a yes-or-no outcome, which only mirrors the second."""
-    levels = outcomes.groupby("outcome", sort=False)["level"]
-    return outcomes[
-        (levels.transform("nunique") != 2) | (outcomes.level != levels.transform("first"))
-    ]
-
-
-@styled
-def plot_outcomes(outcomes: pd.DataFrame) -> Plot:
-    """The estimates and intervals of `cluster_outcomes`."""
-    parts = list(outcome_rows(outcomes).groupby(["outcome", "level"], sort=False))[
-        : style.MOST_PANELS
-    ]
-    count, groups = outcomes.cluster.nunique(), list(outcomes.group.unique())[:_MOST_BARS]
-    figure, panels = style.panels(len(parts), across=2, height=0.17 * count * len(groups) + 1.2)
-    for axes, ((name, level), part) in zip(panels, parts, strict=True):
-        for k, color in enumerate(style.colors(count)):
-            estimates = part[part.cluster == k].head(len(groups))
-            y = np.arange(len(estimates)) + (k - (count - 1) / 2) * 0.6 / count
-            axes.hlines(y, estimates.lower, estimates.upper, color)
-            axes.plot(estimates.estimate, y, "o", color=color)
-        axes.set_yticks(range(len(groups)), map(style.short, groups))
-        title = (
-            f"share with {style.short(name)} = {style.short(level)}"
-            if level
-            else f"mean {style.short(name)}"
-        )
-        axes.set(title=title, ylim=(len(groups) - 0.5, -0.5))
-    style.cluster_legend(figure, count)
     return figure

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from multimix.base import limits
 from multimix.base.criteria import CRITERIA
 from multimix.base.levels import level_text
 from multimix.data.columns import Categorical
@@ -12,7 +11,6 @@ from multimix.model import profiles
 from multimix.report import style
 from multimix.report.findings import Findings
 from multimix.report.fit_plots import finalists
-from multimix.report.model_plots import outcome_rows
 from multimix.report.numbers import BLANK, digits_for, fixed, interval, number, p_value, percent
 
 MOST_ROWS = 400
@@ -134,17 +132,26 @@ def against_label(findings: Findings) -> pd.DataFrame | None:
 
 
 def candidates(findings: Findings) -> pd.DataFrame:
-    best = finalists(findings.selection)
+    """One structure across K if that was asked for, and else the best given model for each K."""
+    best = findings.inference["enumeration"]
+    best = finalists(findings.selection) if best is None else best
     table = {
         "K": best.n_components.astype(str) + np.where(best.chosen, " (chosen)", ""),
         "parameters": best.n_parameters.map(lambda n: fixed(n, 0)),
     }
     table |= {"log-likelihood": best.log_likelihood.map(lambda value: fixed(value, 1))}
-    table |= {name.upper(): best[name].map(lambda value: fixed(value, 1)) for name in CRITERIA}
+    table |= {name.upper(): best[name].map(lambda value: fixed(value, 0)) for name in CRITERIA}
     table |= {
-        "relative entropy": best.relative_entropy.map(lambda value: fixed(value, 2)),
+        "entropy": best.relative_entropy.map(lambda value: fixed(value, 2)),
         "smallest": best.smallest_cluster.map(percent),
+        "starts at best": [
+            f"{found:.0f} of {made:.0f}" if made > 1 else BLANK
+            for found, made in zip(best.n_starts_at_best, best.n_starts, strict=True)
+        ],
     }
+    for name, title in (("vlmr_p_value", "VLMR p"), ("bootstrap_p_value", "bootstrap p")):
+        if name in best and best[name].notna().any():
+            table[title] = best[name].map(p_value)
     remarks = best.status.replace("ok", "").mask(best.converged.eq(False), "not converged")
     return pd.DataFrame(table | ({"remark": remarks} if remarks.any() else {}))
 
@@ -160,19 +167,6 @@ def components_tried(findings: Findings) -> pd.DataFrame:
             "clusters with clear valleys": best.n_components,
         }
     )
-
-
-def ratio_tests(findings: Findings) -> pd.DataFrame:
-    rows = [
-        (
-            f"{test.n_components} against {test.n_components + 1}",
-            fixed(test.statistic, 1),
-            len(test.simulated),
-            fixed(test.p_value),
-        )
-        for test in findings.inference["lrt"]
-    ]
-    return pd.DataFrame(rows, columns=["clusters", "statistic", "replicates", "p"])
 
 
 def cells(findings: Findings) -> pd.DataFrame:
@@ -217,25 +211,6 @@ def odds_ratios(findings: Findings) -> pd.DataFrame:
     )
 
 
-def outcomes(table: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for (name, level, group), part in outcome_rows(table).groupby(
-        ["outcome", "level", "group"], sort=False
-    ):
-        row = {"outcome": f"{name} = {level}" if level else f"mean {name}"} | (
-            {"group": group} if group else {}
-        )
-        for entry in part.itertuples():
-            show = percent if level else number
-            row[f"cluster {entry.cluster}"] = (
-                f"{show(entry.estimate)} ({show(entry.lower)} to {show(entry.upper)})"
-                if entry.n >= limits.LEAST_ROWS_SHOWN
-                else "too few rows"
-            )
-        rows.append(row | {"p": p_value(part.p_value.iloc[0])})
-    return pd.DataFrame(rows[:MOST_ROWS])
-
-
 def ranges(discretizer: MixtureDiscretizer) -> pd.DataFrame:
     def span(low: float, high: float) -> str:
         lower, upper = (
@@ -261,6 +236,11 @@ def ranges(discretizer: MixtureDiscretizer) -> pd.DataFrame:
 def columns_read(findings: Findings) -> pd.DataFrame:
     read = findings.dataset.columns
     use = read.kind.where(read.kind != "", "not modelled: " + read.set_aside)
+    for (
+        column
+    ) in findings.model.schema_.columns:  # a classic model's name overrides the usual kinds
+        kind, other = ("categorical", "continuous")[:: 1 if column.has_levels else -1]
+        use = use.mask((read.column == column.name) & (use == other), kind)
     return pd.DataFrame(
         {
             "column": read.column,

@@ -12,6 +12,8 @@ import jinja2
 import multimix
 from multimix.files.writing import write_text
 from multimix.report import (
+    analysis_plots,
+    analysis_tables,
     data_plots,
     fit_plots,
     model_plots,
@@ -39,8 +41,25 @@ def render(template: str, **context: Any) -> str:
         "p_value": numbers.p_value,
     }
     return environment.get_template(template).render(
-        tables=model_tables, studies=study_tables, **context
+        tables=model_tables, studies=study_tables, analyses=analysis_tables, **context
     )
+
+
+def _analysis_figures(findings: Findings) -> Iterator[tuple[str, Plot]]:
+    tables, sensitivity = findings.three_step, findings.sensitivity
+    if "outcomes" in tables:
+        yield "outcomes", analysis_plots.plot_outcomes(tables["outcomes"])
+    if "survival" in tables:
+        for is_grouped, curves in tables["survival"].groupby(tables["survival"].group != ""):
+            plot = analysis_plots.plot_survival(curves, findings.dataset.roles["time"][0])
+            yield "survival_by_group" if is_grouped else "survival", plot
+    if "effects" in tables:
+        yield "effects", analysis_plots.plot_effects(tables["effects"])
+    if sensitivity and sensitivity["shifted_columns"]:
+        yield (
+            "sensitivity",
+            analysis_plots.plot_sensitivity(sensitivity["clusters"], sensitivity["estimates"]),
+        )
 
 
 def _figures(findings: Findings) -> Iterator[tuple[str, Plot]]:
@@ -68,8 +87,7 @@ def _figures(findings: Findings) -> Iterator[tuple[str, Plot]]:
         yield "pairs", data_plots.plot_pairs(model)
     if n_numeric > 2:
         yield "scatter_3d", data_plots.plot_scatter_3d(model)
-    if findings.outcomes is not None:
-        yield "outcomes", model_plots.plot_outcomes(findings.outcomes)
+    yield from _analysis_figures(findings)
     if findings.missingness is not None:
         yield "agreement", study_plots.plot_agreement(findings.missingness)
     if findings.detail is not None:

@@ -98,6 +98,11 @@ def colors(count: int) -> list[Any]:
     return list(sns.color_palette("colorblind" if count <= 10 else "husl", count))
 
 
+def group_colors(count: int) -> list[Any]:
+    """For what is not a cluster, such as the arms of a trial."""
+    return list(sns.color_palette("Dark2" if count <= 8 else "tab20", count + 2))[2:]
+
+
 def legend(figure: Plot, entries: dict[str, Any]) -> None:
     handles = [Line2D([], [], color=color, linewidth=3) for color in entries.values()]
     figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(entries), 6))

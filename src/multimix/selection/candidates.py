@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from multimix.base.seeds import child_seed
+from multimix.cells.base import Features
 from multimix.cells.latent.starting import leading_axes
 from multimix.data.columns import Column
 from multimix.data.table import aligned_zeros
@@ -76,7 +77,7 @@ class Fitter:
         return Candidate(trial, mixture, form, traits, Components(self.scores, posterior))
 
     @cached_property
-    def _features(self) -> np.ndarray:
+    def _features(self) -> Features:
         cell = self.space.cell(self.space.latent_spec(1, 0, "means").cells[0], 1)
         return cell.start_features(self.space.table)  # type: ignore[return-value]
 

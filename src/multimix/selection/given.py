@@ -56,7 +56,7 @@ class GivenModels:
             )
             jacobian = rows.log_jacobian(transformed) + scaling
             tried["log_likelihood_transformed"] = tried.log_likelihood - jacobian
-            tried["bic_transformed"] = tried.bic + 2 * jacobian
+            tried["bic_transformed"] = tried.bic + 2 * jacobian / rows.survey.effect
         return Choice(best, tried, self._notes(winner, trials))
 
     def _winner(self, trials: Sequence[Trial]) -> Trial:

@@ -13,7 +13,7 @@ def standard_sample(table: Table, columns: Sequence[Column], most: int) -> Table
     """Unweighted rows, drawn at even steps along a hash of `columns`, which are graded.
 
     Neither the order of rows and columns nor their units change the draw. Frequency weights
-    repeat their rows. Sampling weights do too, for as many rows as they are worth (Kish 1965).
+    repeat their rows. Sampling weights do too, for as many rows as the design is worth.
     """
     key = np.zeros(table.n_rows, dtype=np.uint64)
     for column in columns:
@@ -23,10 +23,7 @@ def standard_sample(table: Table, columns: Sequence[Column], most: int) -> Table
         key += (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
     order = key.argsort(kind="stable")
     weights = table.weights[order]
-    worth = weights.sum() / table.row_weight
-    if table.survey.weight_kind == "sampling":
-        worth = weights.sum() ** 2 / (weights**2).sum()
-    size = min(most, round(worth))
+    size = min(most, max(1, round(weights.sum() / table.row_weight / table.survey.effect)))
     drawn = weights.cumsum().searchsorted((np.arange(size) + 0.5) * weights.sum() / size)
     return table.take(order[drawn]).unweighted()
 

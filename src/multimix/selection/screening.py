@@ -65,9 +65,11 @@ def _features(table: Table, column: Column) -> np.ndarray:
             by_segment = np.column_stack([shares.cumsum() - shares / 2, by_segment[:, :-1]])
     else:
         by_segment = np.vander(shares.cumsum() - shares / 2 - 0.5, min(4, len(shares)), True)[:, 1:]
-    basis, triangle = np.linalg.qr(
-        np.column_stack([np.ones(seen.sum()), by_segment[segments[seen]]])
-    )
+    raw = by_segment[segments[seen]].astype(float)
+    if table.schema.adjusters is not None:
+        known = np.column_stack([np.ones(seen.sum()), table.adjuster_terms[:, seen].T])
+        raw -= known @ np.linalg.lstsq(known, raw, rcond=None)[0]
+    basis, triangle = np.linalg.qr(np.column_stack([np.ones(seen.sum()), raw]))
     varies = np.abs(np.diag(triangle))[1:] > 1e-8
     features = np.zeros((max(varies.sum(), 1), table.n_rows), dtype=np.float32)
     features[: varies.sum(), seen] = basis[:, 1:][:, varies].T * math.sqrt(seen.sum())

@@ -133,8 +133,10 @@ class Search:
             self.fitter.fitted.append(self.fitter.candidate(trial, mixture, "cells", 0))
 
     def _suits_classic_cells(self) -> bool:
-        """They cannot link a tied column to any other, and are slow to search when wide."""
+        """They cannot link a tied column to any other, nor be adjusted, and are slow when wide."""
         space = self.space
+        if space.whole.schema.adjusters is not None:
+            return False
         tied = [c for c in space.latent if not (c.has_levels or space.is_untied(c))]
         return len(space.related) <= _MOST_CLASSIC_COLUMNS and len(tied) <= len(space.related) / 2
 

@@ -88,7 +88,7 @@ class Space:
 
     def single(self, column: Column, sharing: Sharing) -> CellSpec:
         """A graded column in a cell by itself."""
-        if column.has_levels:
+        if column.has_levels and self.whole.schema.adjusters is None:
             return CellSpec.of([column], sharing)
         if column.name in self.families:
             return CellSpec.of([self.plain[column.name]], sharing, self.families[column.name])

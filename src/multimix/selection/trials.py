@@ -44,7 +44,9 @@ class Trial:
             row["status"] = "not identified"
         entropy = criteria.entropy(mixture, table)
         for name in CRITERIA:
-            row[name] = criteria.value(name, fit.log_likelihood, mixture.n_parameters, n, entropy)
+            row[name] = criteria.value(
+                name, fit.log_likelihood, mixture.n_parameters, table, entropy
+            )
         row |= {
             "log_likelihood": fit.log_likelihood,
             "relative_entropy": criteria.relative_entropy(entropy, n, mixture.n_clusters),

@@ -61,7 +61,7 @@ class Scores:
         rng = np.random.default_rng(0)
         self.noise = np.zeros((len(items), _DRAWS, table.n_rows), dtype=np.float32)
         for noise, item, score in zip(self.noise, items, self.observed, strict=True):
-            lower, upper = item.bounds(table, tails=True)
+            lower, upper = item.adjusted_bounds(table)
             tied = np.flatnonzero(lower < upper)
             low, high = ndtr(lower[tied]), ndtr(upper[tied])
             drawn = ndtri(

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
 from multimix.base.seeds import child_seed
-from multimix.data.injection import inject_missing
+from multimix.data.injection import Deletion
 from multimix.estimator.mixture import Multimix
 
 
@@ -20,25 +20,21 @@ class Split(NamedTuple):
 
 
 def simulated(
-    model: Multimix, n_rows: int, count: int, rate: float, depends_on: str | None, seed: int
+    model: Multimix, n_rows: int, count: int, rate: float, deletion: Deletion, seed: int
 ) -> Iterator[Split]:
     """Independent pairs of samples from the mixture, labelled by component."""
     for number in range(count if model.mixture_.n_clusters > 1 else 0):
         rows, labels = model.sample(2 * n_rows, random_state=child_seed(seed, "sample", number))
-        rows = inject_missing(
-            rows, rate, depends_on=depends_on, random_state=child_seed(seed, "mask", rate, number)
-        )
+        rows = deletion.applied(rows, rate, child_seed(seed, "mask", rate, number))
         yield Split(rows.iloc[:n_rows], labels[:n_rows], rows.iloc[n_rows:], labels[n_rows:])
 
 
 def observed(
-    X: pd.DataFrame, label: pd.Series, folds: int, rate: float, depends_on: str | None, seed: int
+    X: pd.DataFrame, label: pd.Series, folds: int, rate: float, deletion: Deletion, seed: int
 ) -> Iterator[Split]:
     """Stratified folds of the labelled rows; fewer folds if some would hold only one class."""
     classes, _ = pd.factorize(label, sort=True)
-    rows = inject_missing(
-        X, rate, depends_on=depends_on, random_state=child_seed(seed, "inject", rate, 0)
-    )
+    rows = deletion.applied(X, rate, child_seed(seed, "inject", rate, 0))
     rows, classes = rows[classes >= 0], classes[classes >= 0]
     folds = min(folds, np.sort(np.bincount(classes, minlength=2))[-2])
     if folds > 1:

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from multimix.base.errors import DataError, FitError
 from multimix.base.seeds import child_seed
 from multimix.data.columns import Categorical, Column, Numeric
-from multimix.data.injection import inject_missing
+from multimix.data.injection import Deletion
 from multimix.estimator.mixture import Multimix
 from multimix.estimator.search import select_model
 from multimix.model.matching import agreement, best_order
@@ -62,7 +62,7 @@ class MissingnessStudy:
     X: pd.DataFrame
     label: pd.Series | None
     template: Multimix  # the chosen model's settings
-    depends_on: str | None
+    deletion: Deletion
     seed: int
 
     def __post_init__(self) -> None:
@@ -72,7 +72,7 @@ class MissingnessStudy:
 
     def masked(self, rate: float, replicate: int) -> pd.DataFrame:
         seed = child_seed(self.seed, "inject", rate, replicate)
-        return inject_missing(self.X, rate, depends_on=self.depends_on, random_state=seed)
+        return self.deletion.applied(self.X, rate, seed)
 
     def _matched(
         self, training: pd.DataFrame, assigning: pd.DataFrame

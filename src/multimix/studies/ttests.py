@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from multimix.base.multiplicity import holm
+
 _KEYS = ["protocol", "rate", "classifier"]
 _COLUMNS = [
     *_KEYS,
@@ -39,12 +41,6 @@ def paired_test(
         "t": t,
         "p_value": 2 * stdtr(n - 1, -abs(t)),
     }
-
-
-def holm(p_values: np.ndarray) -> np.ndarray:
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
 
 
 def compare(scores: pd.DataFrame, alpha: float) -> pd.DataFrame:

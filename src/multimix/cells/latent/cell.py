@@ -1,6 +1,7 @@
 """Columns of any kind, dependent within a component through a few normal traits."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from multimix.base.errors import DataError
-from multimix.cells.base import ANY, Arrays, Cell, Constraint, Layout, Parameter, Sharing
+from multimix.cells.base import ANY, Arrays, Cell, Constraint, Features, Layout, Parameter, Sharing
 from multimix.cells.distributions import Distribution, Levels
 from multimix.cells.latent import kernels, layout, steps
 from multimix.cells.latent.distribution import Graded, segment_probabilities
@@ -41,6 +42,7 @@ class LatentCell(Cell):
     sharings = ("none", "covariance", "all")
     closed_form = False
     saturated = False
+    adjustable = True
     cost = 12
     holds: ClassVar = {"ordered": ANY, "nominal": ANY}
     default_options: ClassVar = {"traits": 1, "differ": "spread", "margins": None}
@@ -51,12 +53,19 @@ class LatentCell(Cell):
         "trait_mean": Constraint.REAL,
         "trait_log_variance": Constraint.REAL,
         "shape": Constraint.REAL,
+        "effect": Constraint.REAL,
     }
 
     def __init__(
-        self, columns: Sequence[Column], n_components: int, sharing: Sharing, **options: Any
+        self,
+        columns: Sequence[Column],
+        n_components: int,
+        sharing: Sharing,
+        adjusters: range = range(0),
+        **options: Any,
     ) -> None:
         super().__init__(columns, n_components, sharing, **options)
+        self.adjusters = adjusters
         margins, differ = (
             self.options["margins"] or list(map(default_margin, columns)),
             self.options["differ"],
@@ -78,7 +87,7 @@ class LatentCell(Cell):
         shared = (name not in self.differing for name in ("mean", "variance", "loading"))
         free = (name in self.differing for name in ("trait_mean", "trait_log_variance"))
         most = max((item.n_segments for item in self.items), default=0)
-        spec: list[int] = [p, q, *shared, *free, most]
+        spec: list[int] = [p, q, *shared, *free, most, self.adjusters.start, len(self.adjusters)]
         tables: list[int] = []
         first_table, constants, derived = len(spec) + p * len(layout.ItemRow._fields), 0, 0
         for item in self.items:
@@ -93,7 +102,7 @@ class LatentCell(Cell):
             [value for item in self.items for value in item.constants.tolist()],
             derived,
             layout.work_start(p, q, count) + layout.work_size(p, q, most),
-            count * layout.component_stats(p, q) + p * DEGREE,
+            count * layout.component_stats(p, q) + p * (DEGREE + len(self.adjusters)),
         )
 
     def initial(self) -> Arrays:
@@ -107,7 +116,10 @@ class LatentCell(Cell):
             "trait_mean": np.zeros((count, q)),
             "trait_log_variance": np.zeros((count, 1)),
             "shape": np.zeros((count, p, DEGREE)),
-        }
+        } | self._if_adjusted(np.zeros((count, p, len(self.adjusters))))
+
+    def _if_adjusted(self, effect: np.ndarray) -> Arrays:
+        return {"effect": effect} if self.adjusters else {}
 
     @cached_property
     def _free(self) -> dict[str, np.ndarray]:
@@ -123,7 +135,7 @@ class LatentCell(Cell):
             "trait_mean": np.full(self.q, "trait_mean" in self.differing),
             "trait_log_variance": np.array(["trait_log_variance" in self.differing]),
             "shape": np.array([item.degree for item in self.items])[:, None] > np.arange(DEGREE),
-        }
+        } | self._if_adjusted(np.ones((len(self.items), len(self.adjusters)), dtype=bool))
 
     @property
     def n_parameters(self) -> int:
@@ -159,7 +171,10 @@ class LatentCell(Cell):
                     words = [item.level if item else "", number if numbered else ""]
                     label, level = item.column.label if item else "", ", ".join(filter(None, words))
                     places = tuple(np.moveaxis(slots, 0, -1)[tuple(index)])
-                    yield Parameter(title, self.constraints[name], component, label, level, places)
+                    found = Parameter(
+                        title, self.constraints[name], component, label, level, places
+                    )
+                    yield replace(found, adjuster=index[-1]) if name == "effect" else found
 
     def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
         p, q, count = len(self.items), self.q, self.n_components
@@ -167,6 +182,8 @@ class LatentCell(Cell):
         sums, shape = stats[: count * size].reshape(count, size), np.zeros((count, p, DEGREE))
         by_item = sums[:, : size - q - 2].reshape(count, p, LOADING + q)
         shape[0] = stats[count * size :][: p * DEGREE].reshape(p, DEGREE)
+        effect = np.zeros((count, p, len(self.adjusters)))
+        effect[0].flat = stats[count * size + p * DEGREE :][: effect[0].size]
         return {
             "mean": by_item[..., MEAN],
             "variance": by_item[..., VARIANCE],
@@ -174,11 +191,13 @@ class LatentCell(Cell):
             "trait_mean": sums[:, -q - 2 : -2],
             "trait_log_variance": sums[:, -2:-1],
             "shape": shape,
-        }
+        } | self._if_adjusted(effect)
 
     def prior_gradient(self, params: Arrays, row_weight: float) -> Arrays:
         variance = params["variance"]
-        slopes = {name: -precision * params[name] for name, precision in steps.PRECISIONS.items()}
+        slopes = {
+            name: -steps.PRECISIONS[name] * params[name] for name in params if name != "variance"
+        }
         slopes["variance"] = (steps.PRIOR_VARIANCE / variance - 1) / (2 * variance)
         return {
             name: slope * row_weight / (1 if name in self.differing else self.n_components)
@@ -210,12 +229,13 @@ class LatentCell(Cell):
         self, params: Arrays, table: Table, scratch: Callable[[], np.ndarray]
     ) -> dict[Column, Distribution]:
         q, count = self.q, self.n_components
-        if not q:
+        if not q and not self.adjusters:
             return super().conditional(params, table, scratch)
         states = self._states(scratch, table.n_rows)
         loading = params["loading"]
         means = params["mean"][..., None] + loading @ states[:, :q]
-        squares = (loading[..., None] * loading[:, :, None]).reshape(count, -1, q * q)
+        means += self.at_rows(params, table).get("shift", 0.0)
+        squares = (loading[..., None] * loading[:, :, None]).reshape(count, len(self.items), q * q)
         spreads = np.sqrt(params["variance"][..., None] + np.maximum(squares @ states[:, q:], 0))
         return {
             column: self._distribution(params, column, means[:, at], spreads[:, at])
@@ -225,8 +245,18 @@ class LatentCell(Cell):
     def _states(self, scratch: Callable[[], np.ndarray], n_rows: int) -> np.ndarray:
         """(components, q + q², rows): the traits' mean and covariance given each row."""
         shape = self.n_components, layout.state_size(self.q)
+        if not self.q:
+            return np.empty((*shape, n_rows))
         blocks = scratch()[:, : shape[0] * shape[1] * BLOCK].reshape(-1, *shape, BLOCK)
         return np.moveaxis(blocks, 0, 2).reshape(*shape, -1)[..., :n_rows]
+
+    def at_rows(self, params: Arrays, table: Table) -> Arrays:
+        """With "shift", (items, rows), which the adjusters add to the latent means."""
+        return (
+            params | {"shift": params["effect"][0] @ table.adjuster_terms}
+            if self.adjusters
+            else params
+        )
 
     def _knots(self, params: Arrays, j: int) -> np.ndarray:
         return self.items[j].knots(params["shape"][0, j])
@@ -250,7 +280,7 @@ class LatentCell(Cell):
         *spiked, j = self._items_of[column]
         spike = np.zeros((self.n_components, 1))
         for first in spiked:
-            spike = ndtr(self._knots(params, first)[1] - params["mean"][:, first, None])
+            spike = ndtr(self._knots(params, first)[1] - means[:, 0])
         knots = tuple(self._knots(params, j))
         return Graded(self.items[j], knots, means[:, -1], spreads[:, -1], spike)
 
@@ -285,9 +315,13 @@ class LatentCell(Cell):
         for column, at in self._items_of.items():
             centers = params["mean"][:, at][components]
             centers += np.einsum("ijr,ir->ij", params["loading"][:, at][components], traits)
+            centers += params["shift"][at].T if "shift" in params else 0.0
             latent = rng.normal(centers, np.sqrt(params["variance"][:, at])[components])
             if not column.has_levels:
                 graded: Any = self.marginal(params, column)
+                if len(at) > 1:
+                    spike = ndtr(self._knots(params, at[0])[1] - centers[:, 0])
+                    graded = replace(graded, spike=np.tile(spike, (self.n_components, 1)))
                 drawn[column] = graded.observed(latent[:, -1], components, rng)
                 continue
             # Going through the items in reverse leaves each row at the first that it says yes to.
@@ -302,8 +336,17 @@ class LatentCell(Cell):
             drawn[column] = codes
         return drawn
 
-    def start_features(self, table: Table) -> np.ndarray:
-        return np.array([item.scores(table) for item in self.items]).reshape(-1, table.n_rows)
+    def start_features(self, table: Table) -> Features:
+        scores = np.array([item.scores(table) for item in self.items]).reshape(-1, table.n_rows)
+        return Features(scores, [item.regression(table) for item in self.items if self.adjusters])
 
-    def start_params(self, features: np.ndarray, posterior: np.ndarray) -> Arrays:
-        return starting_params(self._template, features, posterior, self.differing, self.items)
+    def start_params(self, features: Features, posterior: np.ndarray) -> Arrays:
+        params = starting_params(
+            self._template, features.scores, posterior, self.differing, self.items
+        )
+        for j, (intercept, effects, spread) in enumerate(features.regressions):
+            params["mean"][:, j] = intercept + spread * params["mean"][:, j]
+            params["loading"][:, j] *= spread
+            params["variance"][:, j] *= spread**2
+            params["effect"][:, j] = effects
+        return params

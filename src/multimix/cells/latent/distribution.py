@@ -20,7 +20,7 @@ class Graded(Distribution):
     knots: tuple[float, ...]
     center: np.ndarray  # (components, rows or 1), of the latent value
     spread: np.ndarray  # (components, rows or 1)
-    spike: np.ndarray  # (components, 1): the probability of the segment that the item leaves out
+    spike: np.ndarray  # (components, rows or 1): the chance of the segment that the item leaves out
 
     @property
     def _segments(self) -> np.ndarray:
@@ -89,7 +89,7 @@ class Graded(Distribution):
         self, z: np.ndarray, components: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """The positions that are seen, for drawn latent values."""
-        spiked = rng.random(len(z)) < self.spike[components, 0]
+        spiked = rng.random(len(z)) < of_component(self.spike[:, None], components)[0]
         return np.where(spiked, self._spike_position, self._position(z, rng.random(len(z))))
 
     def grid(self, points: int = 81) -> np.ndarray:

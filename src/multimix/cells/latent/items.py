@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from multimix.base.errors import DataError
+from multimix.cells.latent.adjusting import Regression, regression, truncated_moments
 from multimix.cells.latent.kernels import place_knots
 from multimix.cells.latent.layout import DEGREE, DERIVED_WIDTH
 from multimix.data.columns import Categorical, Column
@@ -88,11 +89,22 @@ class Item:
         lower, upper = (np.where(exact, points, knots[s + end]) for end in (0, 1))
         return np.where(s < 0, np.nan, lower), np.where(s < 0, np.nan, upper)
 
+    def regression(self, table: Table) -> Regression:
+        return regression(
+            *self.bounds(table, tails=True), table.adjuster_terms, self.n_segments == 2
+        )
+
+    def adjusted_bounds(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """`bounds` with tails, less what the adjusters explain, and so still standard normal."""
+        lower, upper = self.bounds(table, tails=True)
+        if table.schema.adjusters is None:
+            return lower, upper
+        fitted, terms = self.regression(table), table.adjuster_terms
+        return fitted.residual(lower, terms), fitted.residual(upper, terms)
+
     def scores(self, table: Table) -> np.ndarray:
         """A latent value for each row: its own, or the mean of a standard normal in its bounds."""
-        lower, upper = self.bounds(table, tails=True)
-        mass, fall = ndtr(upper) - ndtr(lower), np.exp(-(lower**2) / 2) - np.exp(-(upper**2) / 2)
-        return (fall / math.sqrt(2 * math.pi) / np.maximum(mass, 1e-12)).clip(lower, upper)
+        return truncated_moments(*self.adjusted_bounds(table))[0]
 
 
 def default_margin(column: Column) -> str:

@@ -1,6 +1,7 @@
 """The latent family's `prepare`, `density` and `accumulate`.
 
-stats: each component's (see `layout.component_stats`), then the shapes' derivatives (items, DEGREE)
+stats: each component's (see `layout.component_stats`), then the derivatives in the shapes
+(items, DEGREE) and in the effects (items, adjusters)
 """
 
 import math
@@ -20,6 +21,8 @@ from multimix.cells.latent.layout import (
     UPPER_SLOPE,
     ItemRow,
     component_stats,
+    effect_slopes,
+    effects_of,
     header,
     item_row,
     params_of,
@@ -29,7 +32,7 @@ from multimix.cells.latent.layout import (
 )
 from multimix.cells.latent.steps import log_prior
 from multimix.kernels.buffers import fill, helper, routine, view
-from multimix.kernels.lanes import WIDE, load_wide, store, total
+from multimix.kernels.lanes import WIDE, load_wide, store, total, wide
 from multimix.kernels.protocol import (
     BLOCK,
     Block,
@@ -155,6 +158,34 @@ def _locate(cell: CellBuffers, block: Block, item: ItemRow, rows: Any, log_slope
         rows[LOWER * BLOCK + i], rows[UPPER * BLOCK + i] = lower, upper
 
 
+@routine
+def _subtract_effects(cell: CellBuffers, block: Block, j: int, rows: Any) -> None:
+    """Raising a row's latent mean is the same as lowering its bounds."""
+    h, effects = header(cell.spec), effects_of(cell, block.n_components, 0)
+    for i in range(0, block.rows, WIDE):
+        shift = wide(0.0)
+        for t in range(h.n_adjusters):
+            shift += (
+                load_wide(values_of(block, h.first_adjuster + t), i)
+                * effects[j * h.n_adjusters + t]
+            )
+        for at in (LOWER * BLOCK + i, UPPER * BLOCK + i):
+            store(rows, at, load_wide(rows, at) - shift)
+
+
+@routine
+def _add_effect_slopes(cell: CellBuffers, block: Block, j: int, rows: Any) -> None:
+    h, sums = header(cell.spec), effect_slopes(cell, block.n_components)
+    for t in range(h.n_adjusters):
+        term, slope = values_of(block, h.first_adjuster + t), wide(0.0)
+        for i in range(0, block.rows, WIDE):
+            both = load_wide(rows, LOWER_SLOPE * BLOCK + i) + load_wide(
+                rows, UPPER_SLOPE * BLOCK + i
+            )
+            slope += both * load_wide(term, i)
+        sums[j * h.n_adjusters + t] -= total(slope)
+
+
 @cell_kernel
 def density(cell: CellBuffers, block: Block) -> int:
     h, out = header(cell.spec), block.by_component
@@ -163,6 +194,8 @@ def density(cell: CellBuffers, block: Block) -> int:
     for j in range(h.n_items):
         rows = view(bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK)
         _locate(cell, block, item_row(cell.spec, j), rows, log_slopes)
+        if h.n_adjusters:
+            _subtract_effects(cell, block, j, rows)
     for k in range(block.n_components):
         theta = params_of(cell, block.n_components, k)
         for i in range(0, block.rows, WIDE):
@@ -216,9 +249,9 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
                 forward(theta, bounds, i, h.n_items, h.q, work)
                 backward(theta, bounds, i, h.n_items, h.q, work, weights, sums)
     for j in range(h.n_items):
-        item = item_row(cell.spec, j)
+        item, rows = item_row(cell.spec, j), view(bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK)
+        _add_effect_slopes(cell, block, j, rows)
         if item.degree > 0:
-            rows = view(bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK)
             sums = view(cell.stats, n_components * size + j * DEGREE, DEGREE)
             _add_shape_slopes(cell, block, item, rows, row_weights, work, sums)
     return 0

@@ -24,6 +24,8 @@ class Header(NamedTuple):
     free_trait_mean: int
     free_trait_log_variance: int
     most_segments: int
+    first_adjuster: int  # in the table's values
+    n_adjusters: int
 
 
 class ItemRow(NamedTuple):
@@ -55,7 +57,7 @@ CONSTANT_WIDTH, DERIVED_WIDTH = 2 + DEGREE, 2 + 2 * DEGREE
 
 @helper
 def header(s: Any) -> Header:
-    return Header(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7])
+    return Header(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9])
 
 
 @helper
@@ -76,6 +78,24 @@ def params_of(cell: CellBuffers, n_components: int, k: int) -> Params:
         view(flat, traits + n_components * q + k, 1),
         view(flat, traits + n_components * (q + 1) + k * p * DEGREE, p * DEGREE),
     )
+
+
+@helper
+def effects_of(cell: CellBuffers, n_components: int, k: int) -> Any:
+    """(items, adjusters). They follow all other parameters, and are the same in every component."""
+    h = header(cell.spec)
+    first, size = (
+        n_components * (h.n_items * (2 + h.q + DEGREE) + h.q + 1),
+        h.n_items * h.n_adjusters,
+    )
+    return view(cell.params, first + k * size, size)
+
+
+@helper
+def effect_slopes(cell: CellBuffers, n_components: int) -> Any:
+    h = header(cell.spec)
+    first = n_components * component_stats(h.n_items, h.q) + h.n_items * DEGREE
+    return view(cell.stats, first, h.n_items * h.n_adjusters)
 
 
 @helper

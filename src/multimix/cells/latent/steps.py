@@ -18,6 +18,8 @@ from multimix.cells.latent.layout import (
     PRECISION,
     VARIANCE,
     component_stats,
+    effect_slopes,
+    effects_of,
     header,
     item_row,
     params_of,
@@ -34,9 +36,10 @@ PRECISIONS = {
     "trait_mean": 1 / 9,
     "trait_log_variance": 1.0,
     "shape": 1 / 4,
+    "effect": 1.0,
 }
 PRIOR_VARIANCE = 0.05  # each variance has one more row at this value, so it cannot collapse
-_MEAN, _LOADING, _TRAIT_MEAN, _TRAIT_LOG_VARIANCE, _SHAPE = PRECISIONS.values()
+_MEAN, _LOADING, _TRAIT_MEAN, _TRAIT_LOG_VARIANCE, _SHAPE, _EFFECT = PRECISIONS.values()
 
 
 @helper
@@ -52,6 +55,7 @@ def log_prior(cell: CellBuffers, n_components: int) -> float:
     """A shared parameter counts once."""
     h = header(cell.spec)
     penalty = _SHAPE * _squares(params_of(cell, n_components, 0).shape, h.n_items * DEGREE)
+    penalty += _EFFECT * _squares(effects_of(cell, n_components, 0), h.n_items * h.n_adjusters)
     for k in range(n_components):
         theta = params_of(cell, n_components, k)
         penalty += _TRAIT_MEAN * _squares(theta.trait_mean, h.q)
@@ -151,6 +155,27 @@ def _step_shape(cell: CellBuffers, block: Block, j: int, work: Any) -> None:
             shape[a] += _clipped(step, 0.5)
 
 
+@routine
+def _step_effects(cell: CellBuffers, block: Block, t: int, work: Any) -> None:
+    """As for a shared mean, since the adjusters' terms are whitened."""
+    h, count, unit = header(cell.spec), block.n_components, block.row_weight
+    effects, slopes, q = effects_of(cell, count, 0), effect_slopes(cell, count), h.q
+    loading = params_of(cell, count, 0).loading
+    rows = unit + _sum(cell, count, 0, 1, component_stats(h.n_items, q) - 1)
+    fill(work, q, 0.0)
+    for j in range(h.n_items):
+        at = j * h.n_adjusters + t
+        slopes[at] -= unit * _EFFECT * effects[at]
+        for c in range(q):
+            work[c] += slopes[at] * loading[j * q + c]
+    for j in range(h.n_items):
+        at = j * h.n_adjusters + t
+        step = slopes[at] / (_information(cell, count, 0, 1, j * (LOADING + q)) + unit * _EFFECT)
+        for c in range(q * h.shared_loading):
+            step += work[c] * loading[j * q + c] / rows
+        effects[at] += _clipped(step, 0.5)
+
+
 @helper
 def _rescaled(variance: float, log_slope: float, rows: float) -> float:
     """EM's step for a variance, from the derivative in its logarithm."""
@@ -197,6 +222,8 @@ def update(cell: CellBuffers, block: Block) -> int:
     for j in range(p):
         if item_row(cell.spec, j).degree:
             _step_shape(cell, block, j, work)
+    for t in range(h.n_adjusters):
+        _step_effects(cell, block, t, work)
     first = params_of(cell, count, 0)
     for k in range(count):
         theta = params_of(cell, count, k)
@@ -221,6 +248,7 @@ def update(cell: CellBuffers, block: Block) -> int:
     for k in range(count):
         theta = params_of(cell, count, k)
         copy(theta.shape, first.shape, p * DEGREE)
+        copy(effects_of(cell, count, k), effects_of(cell, count, 0), p * h.n_adjusters)
         copy(theta.mean, first.mean, p * h.shared_mean)
         copy(theta.variance, first.variance, p * h.shared_variance)
         copy(theta.loading, first.loading, p * q * h.shared_loading)

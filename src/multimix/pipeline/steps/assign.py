@@ -13,7 +13,8 @@ def run(
 ) -> None:
     data, fitted = read_dataset(dataset), Multimix.load(model)
     X, covariates = data.X, data.covariates
-    others = data.frame.drop(columns=[*X.columns, *data.roles["id"]])
+    modelled = X.columns.difference(data.roles["adjust_for"])
+    others = data.frame.drop(columns=[*modelled, *data.roles["id"]])
     kept = outputs.beside(data.identifiers.to_frame(), others, added_first=True)
     probabilities = fitted.predict_proba(X, covariates=covariates)
     runner_up = read_bundle(selection)["runner_up"]

@@ -8,8 +8,11 @@ import pandas as pd
 
 from multimix import inference
 from multimix.base.errors import DataError
+from multimix.estimator.enumeration import with_tests
 from multimix.estimator.mixture import Multimix
 from multimix.files.writing import write_csv
+from multimix.inference.bootstrap import bootstrap_notes
+from multimix.inference.enumeration import LikelihoodRatioTest
 from multimix.inference.summary import summarize
 from multimix.pipeline import outputs
 from multimix.pipeline.bundles import read_bundle, write_bundle
@@ -21,8 +24,7 @@ def _estimates(model: Multimix, draws: list[np.ndarray]) -> pd.DataFrame:
     estimates = summarize(model.mixture_, model.errors_)
     if not draws:
         return estimates
-    model.summary()  # the bootstrap leaves out what the information matrix cannot identify
-    resampled = summarize(model.mixture_, model.errors_, draws=np.vstack(draws))
+    resampled = summarize(model.mixture_, bootstrap_notes(model), draws=np.vstack(draws))
     return estimates.join(resampled[["se", "lower", "upper"]].add_prefix("bootstrap_"))
 
 
@@ -31,6 +33,8 @@ def run(
     dataset: Path,
     model: Path,
     replicates: Sequence[Path] = (),
+    fits: Path | None = None,
+    enumeration: Path,
     diagnostics: Path,
     parameters: Path,
     residuals: Path,
@@ -42,6 +46,12 @@ def run(
     def gathered(key: str) -> list[Any]:
         return [share[key] for share in shares if key in share]
 
+    tests = {
+        parts[0]["n_components"] + 1: LikelihoodRatioTest(
+            **parts[0] | {"simulated": np.concatenate([part["simulated"] for part in parts])}
+        )
+        for parts in zip(*gathered("lrt"), strict=True)
+    }
     results = {
         "parameters": _estimates(fitted, gathered("bootstrap")),
         "n_bootstrap": sum(map(len, gathered("bootstrap"))),
@@ -49,15 +59,16 @@ def run(
         "margins": inference.margins(fitted),
         "classification": inference.classification_table(fitted),
         "stability": pd.concat(gathered("stability")) if gathered("stability") else None,
-        "lrt": [
-            parts[0] | {"simulated": np.concatenate([part["simulated"] for part in parts])}
-            for parts in zip(*gathered("lrt"), strict=True)
-        ],
+        "enumeration": with_tests(read_bundle(fits), tests) if fits else None,
+        "n_lrt": max((len(test.simulated) for test in tests.values()), default=0),
         "g_squared": None,
     }
     with suppress(DataError):  # it applies to small tables of categories only
         results["g_squared"] = inference.g_squared(fitted)._asdict()
     write_bundle(results, diagnostics)
+    write_csv(
+        results["enumeration"] if fits else pd.DataFrame(columns=["n_components"]), enumeration
+    )
     write_csv(results["parameters"], parameters)
     write_csv(results["residuals"], residuals)
     rows = inference.unusual_rows(fitted, data.X, covariates=data.covariates)

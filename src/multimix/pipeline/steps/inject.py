@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -19,13 +20,13 @@ def run(
     seed: int,
     rate: float,
     replicates: int,
-    depends_on: str | None,
+    deletion: dict[str, Any],
     max_rows: int,
     n_components: list[int],
     criterion: str,
 ) -> None:
-    sample = study_sample(read_dataset(dataset), Multimix.load(model), depends_on, max_rows, seed)
-    study = MissingnessStudy(sample.X, sample.label, sample.template, sample.depends_on, seed)
+    sample = study_sample(read_dataset(dataset), Multimix.load(model), deletion, max_rows, seed)
+    study = MissingnessStudy(sample.X, sample.label, sample.template, sample.deletion, seed)
     rows = [
         row
         for replicate in range(replicates)

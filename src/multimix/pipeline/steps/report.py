@@ -3,7 +3,6 @@ from pathlib import Path
 import pandas as pd
 
 from multimix.estimator.discretizer import MixtureDiscretizer
-from multimix.inference.clusters import LikelihoodRatioTest
 from multimix.pipeline.bundles import read_bundle
 from multimix.pipeline.dataset_file import read_dataset
 from multimix.pipeline.models import read_selection
@@ -17,7 +16,9 @@ def run(
     model_with_bins: Path,
     selection: Path,
     diagnostics: Path,
-    outcomes: Path | None = None,
+    three_step: Path | None = None,
+    replication: Path | None = None,
+    sensitivity: Path | None = None,
     missingness: Path | None = None,
     detail: Path | None = None,
     validation: Path | None = None,
@@ -27,6 +28,7 @@ def run(
     title: str,
     seed: int,
     depends_on: str | None,
+    not_at_random: bool,
     replica: str | None,
     formats: list[str],
     snakemake_version: str,
@@ -34,19 +36,20 @@ def run(
     data, discretizer = read_dataset(dataset), MixtureDiscretizer.load(model_with_bins)
     assert discretizer.model_ is not None
     model = discretizer.model_.use_data(data.X, **data.fit_keywords)
-    inference = read_bundle(diagnostics)
-    inference["lrt"] = [LikelihoodRatioTest(**test) for test in inference["lrt"]]
     findings = Findings(
         title=title,
         seed=seed,
         snakemake_version=snakemake_version,
         dataset=data,
         selection=read_selection(selection, model),
-        inference=inference,
+        inference=read_bundle(diagnostics),
         discretizer=discretizer,
-        outcomes=read_bundle(outcomes) if outcomes else None,
+        three_step=read_bundle(three_step) if three_step else {},
+        replication=read_bundle(replication) if replication else None,
+        sensitivity=read_bundle(sensitivity) if sensitivity else None,
         missingness=pd.read_csv(missingness) if missingness else None,
         depends_on=depends_on,
+        not_at_random=not_at_random,
         detail=read_bundle(detail) if detail else None,
         validation=read_bundle(validation) if validation else None,
         replica=replica,

@@ -1,8 +1,11 @@
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from multimix import inference
+from multimix.estimator.mixture import Multimix
 from multimix.inference.bootstrap import bootstrap_estimates
+from multimix.inference.enumeration import bootstrap_test
 from multimix.pipeline.bundles import write_bundle
 from multimix.pipeline.dataset_file import read_dataset
 from multimix.pipeline.models import model_with_rows
@@ -12,6 +15,7 @@ def run(
     *,
     dataset: Path,
     model: Path,
+    models: Path | None = None,
     replicates: Path,
     seed: int,
     share: int,
@@ -32,9 +36,13 @@ def run(
         results["bootstrap"] = bootstrap_estimates(fitted, numbers, seed)
     if numbers := share_of(stability):
         results["stability"] = inference.stability(fitted, n_replicates=numbers, **starts)
-    if numbers := share_of(lrt):
+    if models and (numbers := share_of(lrt)):
+        fits = sorted(
+            (Multimix.load(path).mixture_ for path in models.glob("k*.json")),
+            key=lambda fit: fit.n_components,
+        )
         results["lrt"] = [
-            vars(inference.likelihood_ratio_test(fitted, count, n_replicates=numbers, **starts))
-            for count in range(max(1, fitted.n_components - 1), fitted.n_components + 1)
+            vars(bootstrap_test(fitted, null, larger, numbers, n_init, seed))
+            for null, larger in pairwise(fits)
         ]
     write_bundle(results, replicates)

@@ -1,5 +1,6 @@
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -25,7 +26,7 @@ def run(
     seed: int,
     protocol: str,
     rate: float,
-    depends_on: str | None,
+    deletion: dict[str, Any],
     folds: int,
     methods: list[str],
     total_bins: int | None,
@@ -33,10 +34,11 @@ def run(
     max_rows: int,
 ) -> None:
     fitted = Multimix.load(model)
-    sample = study_sample(read_dataset(dataset), fitted, depends_on, max_rows, seed)
-    masking = folds, rate, sample.depends_on, seed
+    sample = study_sample(read_dataset(dataset), fitted, deletion, max_rows, seed)
+    masking = folds, rate, sample.deletion, seed
     if protocol == "simulated":
         splits = holdouts.simulated(fitted, len(sample.X), *masking)
+        sample.template.set_params(adjust_for=None)  # drawn rows all have the average adjusters
     else:
         splits = holdouts.observed(sample.X, sample.label, *masking)
     rows = []
