@@ -1,0 +1,12 @@
+# For three_step_peers.py: reads rows from standard input, and prints estimates with their errors.
+suppressMessages({library(survey); library(survival)})
+design <- svydesign(~psu, strata = ~strata, weights = ~sample_weight, data = read.csv(file("stdin")))
+second <- subset(design, cluster == 1)
+print_term <- function(fit, at = 1) cat(sprintf("%.10g,%.10g\n", coef(fit)[at], sqrt(diag(as.matrix(vcov(fit))))[at]))
+print_term(svymean(~cluster, design))
+print_term(svymean(~x, second))
+print_term(svymean(~y, second))
+print_term(svymean(~event, second))
+print_term(svyglm(y ~ cluster + age, design), 2)
+print_term(svycoxph(Surv(time, event) ~ cluster + age, design))
+print_term(svyglm(cluster ~ age, design, family = quasibinomial), 2)
