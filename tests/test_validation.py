@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from multimix import Multimix
+from multimix.data.injection import Deletion
 from multimix.studies import classifiers, holdouts
 from multimix.studies.missingness import MissingnessStudy
 from multimix.studies.ttests import compare, holm, paired_test
@@ -81,7 +82,7 @@ def test_auroc_matches_scikit_learn(n_classes):
 def test_folds_cope_with_missing_labels_and_a_tiny_class():
     X, cluster = mixed_table(200)
     label = pd.Series(["tiny"] * 2 + [None] * 8 + list(np.where(cluster, "p", "q")[10:]))
-    splits = list(holdouts.observed(X, label, 20, 0.1, None, 0))
+    splits = list(holdouts.observed(X, label, 20, 0.1, Deletion(), 0))
     assert sorted(np.concatenate([split.test.index for split in splits])) == [0, 1, *range(10, 200)]
     assert all(split.train.index.intersection(split.test.index).empty for split in splits)
     rows = [
@@ -94,17 +95,25 @@ def test_folds_cope_with_missing_labels_and_a_tiny_class():
     assert len(rows) == 12
     assert np.mean([row["auroc"] for row in rows]) > 0.75
     assert (
-        len(list(holdouts.observed(X, pd.Series(["few"] * 4 + ["many"] * 196), 20, 0.0, None, 0)))
+        len(
+            list(
+                holdouts.observed(
+                    X, pd.Series(["few"] * 4 + ["many"] * 196), 20, 0.0, Deletion(), 0
+                )
+            )
+        )
         == 4
     )
 
 
 def test_nothing_is_simulated_from_one_cluster(mixed):
-    assert list(holdouts.simulated(Multimix().fit(mixed), 50, 3, 0.0, None, 0)) == []
+    assert list(holdouts.simulated(Multimix().fit(mixed), 50, 3, 0.0, Deletion(), 0)) == []
 
 
 def test_the_missingness_study_agrees_with_an_independent_implementation(prostate):
-    study = MissingnessStudy(*prostate, Multimix(2, cells=PROSTATE_CELLS, random_state=0), None, 0)
+    study = MissingnessStudy(
+        *prostate, Multimix(2, cells=PROSTATE_CELLS, random_state=0), Deletion(), 0
+    )
     scores = pd.DataFrame(
         [row for replicate in range(20) for row in study.replicate(0.3, replicate, [2], "bic")]
     )
