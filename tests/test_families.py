@@ -11,6 +11,7 @@ from problems import advanced, problems
 from scipy.special import logsumexp, softmax
 
 from multimix import Multimix
+from multimix.base.naming import Naming
 from multimix.cells.registry import FAMILIES
 from multimix.data.encoding import decode
 from multimix.data.source import Source
@@ -121,7 +122,10 @@ def test_saving_and_loading_changes_nothing(family, tmp_path_factory, data):
     first, second = (tmp_path_factory.mktemp("models") / "model.json" for _ in range(2))
     keywords = Multimix().get_params()
     del keywords["n_jobs"]
-    storage.save(storage.SavedModel(mixture, keywords, [], None, None, []), first)
+    storage.save(
+        storage.SavedModel(mixture, keywords, [], None, None, [], Naming.of(mixture.n_clusters)),
+        first,
+    )
     loaded = Multimix.load(first)
     loaded.save(second)
     assert first.read_bytes() == second.read_bytes()

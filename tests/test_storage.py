@@ -84,3 +84,4 @@ def test_a_version_3_model_still_opens_whole():
     assert np.abs(elsewhere - rows.probability_0).max() > 0.1
     assert model.mixture_.survey.effect > 1.1
     assert model.mixture_.survey.df == 57
+    assert model.naming_.shown == {1: "rare", 0: "common"}

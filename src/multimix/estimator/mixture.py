@@ -1,6 +1,8 @@
 """The scikit-learn estimator."""
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -8,10 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
 
 from multimix.base.arguments import require_count
 from multimix.base.errors import DataError, warn
+from multimix.base.naming import Naming
 from multimix.base.seeds import as_seed, stream
 from multimix.base.threads import thread_count
 from multimix.data.design import with_design
@@ -21,21 +24,24 @@ from multimix.data.source import Source
 from multimix.data.table import Table
 from multimix.data.training import rows_that_count
 from multimix.em.fitting import Effort
+from multimix.estimator.display import model_html
 from multimix.estimator.settings import spec_for, table_for
 from multimix.inference import information
 from multimix.inference.bootstrap import bootstrap_estimates, bootstrap_notes
-from multimix.inference.models import effort_of, mixture_of, training_rows
+from multimix.inference.description import described
+from multimix.inference.models import effort_of, every_row, mixture_of, training_rows
 from multimix.inference.summary import summarize
 from multimix.inference.typical import typicality
 from multimix.model import criteria, drawing, storage
 from multimix.model.caveats import caveats
 from multimix.model.fit import fit_spec, merged_by_overlap
 from multimix.model.mixture import FittedMixture
+from multimix.model.profiles import profiles
 
 _SAVED_ERROR_BUDGET = 1e10  # rows × parameters², up to which `save` computes standard errors
 
 
-class Multimix(DensityMixin, BaseEstimator):
+class Multimix(DensityMixin, TransformerMixin, BaseEstimator):
     """Hunt and Jorgensen's mixture model for mixed data with values missing at random.
 
     Parameters
@@ -84,6 +90,12 @@ class Multimix(DensityMixin, BaseEstimator):
     Attributes
     ----------
     log_likelihood_, n_parameters_, weights_, n_iter_, converged_
+    labels_ : array
+        Each training row's most probable cluster.
+    profiles_ : DataFrame
+        Each cluster's fitted means, quartiles and shares. `describe` gives the observed ones.
+    naming_ : Naming
+        The clusters' `labels` and `order`, as `name_clusters` sets them.
     cells_ : list of lists of columns
         The whole partition.
     n_starts_, n_starts_at_best_ : int
@@ -164,20 +176,31 @@ class Multimix(DensityMixin, BaseEstimator):
         spec, labels = spec_for(settings, table.schema), None
         # Rows that may not be merged are kept apart for the standard errors only.
         unmerged = None if table.survey.allows_merging else table
+        counted = table
         if initial_labels is None:
             table = table.compact()
         else:
             initial_labels = source.aligned(initial_labels, "initial_labels")
             labels = _label_codes(initial_labels, source.n_rows, table, spec.n_components)
         mixture, table = fit_spec(spec, table, effort_of(self), as_seed(self.random_state), labels)
-        return self._take_fit(
-            merged_by_overlap(mixture, table, self.n_components), unmerged or table
+        self._take_fit(merged_by_overlap(mixture, table, self.n_components), unmerged or table)
+        # Labels cost a pass, so they wait until they are read, if the rows are at hand anyway.
+        whole = [rows for rows in (table, counted) if rows.n_rows == source.n_rows]
+        self._labels: Table | np.ndarray = (
+            whole[0] if whole else self._quietly_predicted(X, covariates)
         )
+        return self
+
+    def _quietly_predicted(self, X: Any, covariates: Any) -> np.ndarray:
+        """For rows that were fitted. Those that did not count may hold what the model refuses."""
+        with warnings.catch_warnings(action="ignore"), suppress(DataError):
+            return self.predict(X, covariates=covariates)
+        return np.empty(0, int)
 
     def _take_fit(self, mixture: FittedMixture, table: Table) -> Self:
-        self._take(
-            storage.SavedModel(mixture, {}, caveats(mixture, table, self.tol), None, None, [])
-        )
+        count, found = mixture.n_clusters, caveats(mixture, table, self.tol)
+        unnamed = Naming((None,) * count, tuple(range(count)))
+        self._take(storage.SavedModel(mixture, {}, found, None, None, [], unnamed))
         self.training_: Table | None = table
         for caveat in self.caveats_:
             warn(caveat)
@@ -192,6 +215,8 @@ class Multimix(DensityMixin, BaseEstimator):
         self.n_starts_, self.n_starts_at_best_ = record.n_starts, record.n_starts_at_best
         self.caveats_, self.errors_ = saved.caveats, saved.errors
         self.bins_, self.missing_codes_ = saved.bins, saved.missing_codes
+        self.naming_ = saved.naming
+        self._labels = np.empty(0, int)
         self.n_features_in_ = len(mixture.schema.names)
         self.__dict__.pop("feature_names_in_", None)
         if mixture.schema.feature_names is not None:
@@ -200,6 +225,53 @@ class Multimix(DensityMixin, BaseEstimator):
     @property
     def floored_columns_(self) -> list[Hashable]:
         return list(dict.fromkeys(column.name for _, column in self.mixture_.floored()))
+
+    @property
+    def labels_(self) -> np.ndarray:
+        mixture, rows = mixture_of(self), self._labels
+        if isinstance(rows, Table):
+            self._labels = labels = np.empty(rows.n_rows, int)
+            labels[rows.rows] = mixture.probabilities(rows, self._threads(rows)).argmax(axis=1)
+            return labels
+        if not len(rows):
+            raise AttributeError("This model does not hold its rows' labels. Use predict(X).")
+        return rows
+
+    @property
+    def profiles_(self) -> pd.DataFrame:
+        fitted = profiles(mixture_of(self), self.training_)
+        return self.naming_.added_to(fitted)
+
+    def name_clusters(
+        self,
+        names: Sequence[str] | Mapping[int, str] | None = None,
+        order: Sequence[int | str] | None = None,
+    ) -> Self:
+        """Name the clusters, by number, and set the `order` of showing. A new fit forgets both."""
+        self.naming_ = Naming.of(mixture_of(self).n_clusters, names, order)
+        return self
+
+    def describe(self, X: Any, *, continuous: Sequence[Hashable] = (), **rows: Any) -> pd.DataFrame:
+        """Table 1: each column of `X`, in the model or not, by assigned cluster and overall.
+
+        `continuous` names other columns that get means however few values they have.
+        """
+        mixture, source = mixture_of(self), Source(X, self.n_jobs)
+        table = every_row(self, source, **rows)
+        clusters = mixture.probabilities(table, self._threads(table)).argmax(axis=1)
+        found = described(source, mixture.schema, table, clusters, mixture.n_clusters, continuous)
+        return self.naming_.added_to(found)
+
+    @property
+    def _repr_html_(self) -> Any:
+        if "mixture_" not in vars(self):
+            return super()._repr_html_
+        return lambda: model_html(self.mixture_, self.naming_, self.training_)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if "mixture_" not in vars(self):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _encode(self, X: Any, sample_weight: Any, covariates: Any) -> Table:
         return mixture_of(self).encode(Source(X, self.n_jobs), sample_weight, covariates)
@@ -239,6 +311,17 @@ class Multimix(DensityMixin, BaseEstimator):
     def predict(self, X: Any, *, sample_weight: Any = None, covariates: Any = None) -> np.ndarray:
         """Each row's most probable cluster, from 0. Cluster 0 is the largest."""
         return self.predict_proba(X, covariates=covariates).argmax(axis=1)
+
+    def transform(self, X: Any, *, covariates: Any = None) -> np.ndarray:
+        """The cluster probabilities, as features for a later step."""
+        return self.predict_proba(X, covariates=covariates)
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        return self.fit(X, y, **options).transform(X, covariates=options.get("covariates"))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        count = mixture_of(self).n_clusters
+        return np.array([f"probability_{k}" for k in range(count)], dtype=object)
 
     def fit_predict(
         self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any
@@ -336,10 +419,10 @@ class Multimix(DensityMixin, BaseEstimator):
         if method not in ("information", "bootstrap"):
             raise DataError(f"method must be 'information' or 'bootstrap', not {method!r}.")
         if method == "information":
-            return summarize(mixture, self._standard_errors(), level)
+            return self.naming_.added_to(summarize(mixture, self._standard_errors(), level))
         numbers = range(require_count("n_replicates", n_replicates, 2))
         draws = bootstrap_estimates(self, numbers, seed, n_init)
-        return summarize(mixture, bootstrap_notes(self), level, draws)
+        return self.naming_.added_to(summarize(mixture, bootstrap_notes(self), level, draws))
 
     def _standard_errors(self) -> tuple[np.ndarray, list[str]]:
         if self.errors_ is None:
@@ -369,7 +452,7 @@ class Multimix(DensityMixin, BaseEstimator):
         del settings["n_jobs"]
         codes = self.missing_codes_ if missing_codes is None else list(missing_codes)
         saved = storage.SavedModel(
-            mixture, settings, self.caveats_, errors, bins or self.bins_, codes
+            mixture, settings, self.caveats_, errors, bins or self.bins_, codes, self.naming_
         )
         storage.save(saved, path)
 

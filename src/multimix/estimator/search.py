@@ -13,9 +13,11 @@ from multimix.base.arguments import require_count
 from multimix.base.classic import NAMED_CELLS
 from multimix.base.criteria import CRITERIA
 from multimix.base.errors import DataError, FitError, quoted
+from multimix.base.progress import spread_with_progress
 from multimix.base.seeds import as_seed
 from multimix.data.grading import graded
 from multimix.data.source import Source
+from multimix.estimator.display import paragraphs
 from multimix.estimator.enumeration import enumerate_models
 from multimix.estimator.mixture import Multimix
 from multimix.estimator.settings import keywords_for, named_scales, spec_for, table_for
@@ -36,7 +38,7 @@ _SEARCHED = ("common", "shared_covariance", "cell_options", "extra_components")
 _ALIKE = 0.4  # an adjusted Rand index
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Selection:
     """The outcome of `select_model`."""
 
@@ -70,6 +72,23 @@ class Selection:
     def separation_(self) -> pd.Series:
         """Columns ranked by how much they tell of the cluster, from 0 to 1."""
         return profiles.separation(self.best_.mixture_)
+
+    @property
+    def _lines(self) -> list[str]:
+        shares = ", ".join(f"{weight:.0%}" for weight in self.best_.weights_)
+        parts = "segment(s)" if self.segments_ else "cluster(s)"
+        return [
+            f"The rows form {self.assessment_.headline}.",
+            self.evidence_,
+            f"best_ has {self.best_.n_components} {parts}: {shares}.",
+            *self.notes_,
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines)
+
+    def _repr_html_(self) -> str:
+        return paragraphs(self._lines[0], self._lines[1:]) + str(self.best_._repr_html_())
 
     def model(self, n_components: int) -> Multimix:
         """The chosen cells fitted with this many clusters, as `enumerate_models` has them."""
@@ -110,7 +129,10 @@ def select_model(
     )
     if real is not True:
         search.source.refuse_missing_codes(real or ())
-    return search.conclude(search.fit_given(search.counts))
+    found = search.conclude(search.fit_given(search.counts))
+    for model in filter(None, (found.best_, found.runner_up_)):
+        model._labels = model._quietly_predicted(X, covariates)
+    return found
 
 
 def _partitions(cells: Any) -> list[Any]:
@@ -181,7 +203,8 @@ class ModelSearch:
         return GivenModels(self.table, self.effort, self.criterion, self.seed, extra)
 
     def fit_given(self, counts: Sequence[int]) -> list[Trial]:
-        return [self._given.fit(self._spec(c, count)) for count in counts for c in self.partitions]
+        specs = [self._spec(cells, count) for count in counts for cells in self.partitions]
+        return spread_with_progress("fitting", self._given.fit, specs, 1) if specs else []
 
     def conclude(self, trials: Sequence[Trial]) -> Selection:
         """`trials` are those of `fit_given`, in any order of K."""

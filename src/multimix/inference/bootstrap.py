@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from multimix.base.progress import spread_with_progress
 from multimix.base.seeds import stream
-from multimix.base.threads import spread
 from multimix.data.design import Design
 from multimix.data.table import Table
 from multimix.em import fitting, starts
@@ -65,7 +65,11 @@ def over_resamples(
         return [use(matched(mixture, resample, fit, probe), resample, rng)]
 
     threads = effort.threads if engine.pass_seconds(table) * (1 + n_init) > 2e-5 else 1
-    return [result for results in spread(replicate, replicates, threads) for result in results]
+    return [
+        result
+        for results in spread_with_progress("resamples", replicate, replicates, threads)
+        for result in results
+    ]
 
 
 def bootstrap_estimates(

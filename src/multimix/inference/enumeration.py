@@ -10,8 +10,8 @@ import numpy as np
 
 from multimix.base.arguments import replicate_numbers, require_count
 from multimix.base.errors import FitError
+from multimix.base.progress import spread_with_progress
 from multimix.base.seeds import as_seed, stream
-from multimix.base.threads import spread
 from multimix.data.design import Design
 from multimix.data.table import Table
 from multimix.em import fitting, starts
@@ -123,7 +123,13 @@ def bootstrap_test(
         return gain
 
     return LikelihoodRatioTest(
-        null.n_components, statistic, np.array(spread(replicate, numbers, full.threads))
+        null.n_components,
+        statistic,
+        np.array(
+            spread_with_progress(
+                f"testing K = {spec.n_components}", replicate, numbers, full.threads
+            )
+        ),
     )
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from multimix.base.progress import spread_with_progress
 from multimix.base.seeds import stream
-from multimix.base.threads import spread
 from multimix.data.design import Design
 from multimix.data.table import Table, aligned_zeros
 from multimix.em import fitting
@@ -103,7 +103,11 @@ def invariance_tests(
             )
             return _fits(fitted, twin, quick)[1][0]
 
-        draws = np.array(spread(replicate, range(n_replicates), effort.threads))
+        draws = np.array(
+            spread_with_progress(
+                "testing equal profiles", replicate, range(n_replicates), effort.threads
+            )
+        )
         p_values[0] = simulated_tail(statistics[0] / clustering[0], draws, design.df)
     tests = ["equal profiles", "equal shares"]
     return pd.DataFrame({"test": tests, "statistic": statistics, "df": df, "p_value": p_values})

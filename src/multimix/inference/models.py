@@ -7,6 +7,7 @@ import numpy as np
 
 from multimix.base import limits
 from multimix.base.errors import DataError
+from multimix.base.naming import Naming
 from multimix.data.design import with_design
 from multimix.data.source import Source
 from multimix.data.table import Table
@@ -20,6 +21,7 @@ class Model(Protocol):
     tol: float
     n_jobs: int | None
     random_state: Any
+    naming_: Naming
 
 
 def mixture_of(model: Any) -> FittedMixture:

@@ -33,7 +33,8 @@ def _from_1(record: Record) -> Record:
 
 
 def _from_2(record: Record) -> Record:
-    """Version 2 had no adjusters, and no design beyond the weights."""
+    """Version 2 had no adjusters, no names for clusters, and no design beyond the weights."""
+    record |= {"cluster_names": None, "cluster_order": None}
     return record | {"adjusters": None, "design_effect": 1.0, "design_df": None}
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import multimix
 from multimix.base.errors import DataError, require_file
 from multimix.base.levels import plain
+from multimix.base.naming import Naming
 from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.grid import Grid
 from multimix.data.schema import Covariates, Schema
@@ -33,6 +34,7 @@ class SavedModel(NamedTuple):
     errors: tuple[np.ndarray, list[str]] | None  # standard errors, and why some are NaN
     bins: dict[str, Any] | None  # a discretizer's cut points
     missing_codes: list[Any]  # of the training file
+    naming: Naming
 
 
 def save(saved: SavedModel, path: str | PathLike[str]) -> None:
@@ -58,6 +60,7 @@ def save(saved: SavedModel, path: str | PathLike[str]) -> None:
         "parameters": mixture.arrays,
         "sizes": mixture.sizes,
         "cluster_of": mixture.cluster_of,
+        **saved.naming.record,
         "row_weight": survey.row_weight,
         "design_effect": survey.effect,
         "design_df": survey.df if math.isfinite(survey.df) else None,
@@ -158,6 +161,13 @@ def _saved_model(record: dict[str, Any]) -> SavedModel:
     if (errors := record["standard_errors"]) is not None:
         notes = [error if isinstance(error, str) else "" for error in errors]
         errors = np.array([np.nan if isinstance(e, str) else e for e in errors]), notes
+    naming = Naming.of(mixture.n_clusters, record["cluster_names"], record["cluster_order"])
     return SavedModel(
-        mixture, settings, record["caveats"], errors, record["bins"], record["missing_codes"]
+        mixture,
+        settings,
+        record["caveats"],
+        errors,
+        record["bins"],
+        record["missing_codes"],
+        naming,
     )

@@ -1,12 +1,13 @@
 """The default search: screen the columns, fit densities, find the clusters, choose their model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from multimix.base import progress
 from multimix.base.errors import FitError
 from multimix.em.fitting import HEALTHY, Effort
 from multimix.model.matching import adjusted_rand
@@ -42,9 +43,11 @@ class Search:
         )
         self.fitter = Fitter(space, self.effort, seed)
         self.most = max(_USUAL_MOST, counts[-1])
-        self._explore()
+        with progress.task("searching", sum(range(2, self.most + 2))) as advance:
+            self._explore(advance)
         if self.fitter.restore_orders():
-            self._explore()
+            with progress.task("searching with orders", sum(range(2, self.most + 2))) as advance:
+                self._explore(advance)
         self._climbed: list[np.ndarray] = []
         evidence = self.fitter.fitted, self.fitter.population, self.most
         self.natural = decision.natural(*evidence)
@@ -53,7 +56,7 @@ class Search:
             self._climb(decision.natural(*evidence, plain=False))
             self.natural = decision.natural(*evidence)
 
-    def _explore(self) -> None:
+    def _explore(self, advance: Callable[[float], None]) -> None:
         """Add components while they bring another clear valley, or a better fit.
 
         Components that only describe shape could go on for ever, so few of those are added.
@@ -61,6 +64,7 @@ class Search:
         fitted, n_clear = self.fitter.fitted, 1
         for count in range(2, min(self.most + 1, self.space.n_rows // 5) + 1):
             self.fitter.explore(count)
+            advance(count)
             fresh = [candidate for candidate in fitted if candidate.n_components == count]
             clear = max((len(c.components.merged(decision.CLEAR)) for c in fresh), default=0)
             leader = decision.unmerged(best(fitted), "mixture")

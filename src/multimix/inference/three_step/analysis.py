@@ -47,7 +47,7 @@ class ThreeStep:
 
     def __init__(self, model: Model, X: Any, *, level: float = 0.95, **rows: Any) -> None:
         self.source, self.level = Source(X), level
-        table = every_row(model, self.source, **rows)
+        table, self.naming = every_row(model, self.source, **rows), model.naming_
         self.assignment = Assignment(mixture_of(model), table, threads=effort_of(model).threads)
         self.n_clusters = self.assignment.n_clusters
         self._differences = np.diff(np.eye(self.n_clusters), axis=0)
@@ -152,7 +152,7 @@ class ThreeStep:
                             )
                         )
             rows += [row for _, row in sorted(found, key=lambda pair: pair[0])]
-        return pd.DataFrame(rows)
+        return self.naming.added_to(pd.DataFrame(rows))
 
     def _measures(
         self, sample: Sample, outcomes: Any, time: Any, event: Any, continuous: Collection[Hashable]
@@ -210,7 +210,7 @@ class ThreeStep:
                 for level, estimates in zip(levels, by_level, strict=True)
                 for two, one in combinations(order, 2)
             ]
-        table = pd.DataFrame(rows, columns=_CONTRAST_COLUMNS)
+        table = self.naming.added_to(pd.DataFrame(rows, columns=_CONTRAST_COLUMNS))
         by_outcome = table.p_value.astype(float).groupby([table.outcome, table.measure])
         return table.assign(p_adjusted=by_outcome.transform(lambda p: holm(p.to_numpy())))
 
@@ -265,7 +265,7 @@ class ThreeStep:
                         | tests
                         for k in range(count)
                     ]
-        return pd.DataFrame(rows)
+        return self.naming.added_to(pd.DataFrame(rows))
 
     def _interaction(self, estimates: Estimates, effects: np.ndarray) -> Test:
         contrasts = np.kron(effects, self._differences)
@@ -340,7 +340,7 @@ class ThreeStep:
                     [counts @ (members & (followed >= mark)).astype(float) for mark in marks], marks
                 )
                 frames.append(curve)
-        return pd.concat(frames, ignore_index=True)
+        return self.naming.added_to(pd.concat(frames, ignore_index=True))
 
     def predictors(
         self,
@@ -360,7 +360,8 @@ class ThreeStep:
         frame = inputs.with_references(
             inputs.frame_of(predictors, self.source, "predictor"), reference_levels or {}
         )
-        return odds_ratios(self.assignment, frame, self._cluster(reference), self.level, prior_sd)
+        odds = odds_ratios(self.assignment, frame, self._cluster(reference), self.level, prior_sd)
+        return self.naming.added_to(odds)
 
     def _cluster(self, number: int) -> int:
         if number not in range(self.n_clusters):
