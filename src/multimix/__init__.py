@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from multimix.base.errors import DataError, FitError, MultimixWarning
+    from multimix.base.progress import show_progress
     from multimix.data.injection import inject_missing
     from multimix.estimator.discretizer import MixtureDiscretizer
     from multimix.estimator.enumeration import enumerate_models
     from multimix.estimator.mixture import Multimix
     from multimix.estimator.search import select_model
     from multimix.files.reading import read_table
+    from multimix.studies.short_form import short_form
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +25,8 @@ __all__ = [
     "inject_missing",
     "read_table",
     "select_model",
+    "short_form",
+    "show_progress",
 ]
 
 # Loaded on first use, so that `multimix --help` and the Snakefile start at once.
@@ -36,6 +40,8 @@ _HOMES = {
     "inject_missing": "data.injection",
     "read_table": "files.reading",
     "select_model": "estimator.search",
+    "short_form": "studies.short_form",
+    "show_progress": "base.progress",
 }
 
 

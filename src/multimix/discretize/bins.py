@@ -32,6 +32,13 @@ class Bins:
         return [(code, low, high) for code, (low, high) in zip(self.codes, ends, strict=True)]
 
 
+def range_text(low: float, high: float, digits: int = 15) -> str:
+    lower, upper = f"{low:.{digits}g}", f"{high:.{digits}g}"
+    if math.isinf(low):
+        return "all values" if math.isinf(high) else f"below {upper}"
+    return f"{lower} and above" if math.isinf(high) else f"{lower} to below {upper}"
+
+
 def shortest_between(low: float, high: float) -> float:
     """A number with few digits between `low` and `high`, near their middle."""
     middle, first = low / 2 + high / 2, -math.floor(math.log10(max(abs(low), abs(high)))) - 1
