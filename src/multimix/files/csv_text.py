@@ -3,6 +3,7 @@
 Arrow's CSV writer would quote every word and write 2.0 as 2, so the lines are joined here.
 """
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from multimix.base.threads import spread, thread_count
-from multimix.files.text import FORMULA, TEXT, as_array, matches, text_array
+from multimix.files.text import TEXT, as_array, matches, text_array
+from multimix.files.writing import FORMULA
 
 _NUMBER = r"^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$"
 _BLOCK_CELLS = 2**20
@@ -23,13 +25,15 @@ def _joined(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     return pc.binary_join_element_wise(*texts, pa.scalar(separator, TEXT), null_handling="replace")
 
 
-def _word_fields(cells: pa.Array) -> pa.Array:
+def _word_fields(cells: pa.Array, sep: str) -> pa.Array:
     encoded = cells.dictionary_encode()
     words = encoded.dictionary
     is_formula = matches(words, f"^{FORMULA}") & ~matches(words, _NUMBER)
     words = pc.if_else(is_formula, _joined("'", words), words)
     in_quotes = _joined('"', pc.replace_substring(words, '"', '""'), '"')
-    return pc.if_else(matches(words, '^$|[,"\r\n\t]'), in_quotes, words).take(encoded.indices)
+    return pc.if_else(matches(words, f'^$|[{re.escape(sep)}"\r\n\t]'), in_quotes, words).take(
+        encoded.indices
+    )
 
 
 def _float_fields(numbers: pa.Array) -> pa.Array:
@@ -59,21 +63,21 @@ def _typed(series: pd.Series) -> pa.Array:
     return as_array(series)
 
 
-def _fields(column: pa.Array) -> pa.Array:
+def _fields(column: pa.Array, sep: str) -> pa.Array:
     if column.type == TEXT:
-        return _word_fields(column)
+        return _word_fields(column, sep)
     return _float_fields(column) if pa.types.is_floating(column.type) else column.cast(TEXT)
 
 
 def csv_blocks(frame: pd.DataFrame, sep: str) -> Iterator[bytes | pa.Buffer]:
     """The header, and then blocks of lines, so that the whole text is never in memory."""
-    names = _word_fields(pa.array(map(str, frame.columns), TEXT))
+    names = _word_fields(pa.array(map(str, frame.columns), TEXT), sep)
     yield (sep.join(names.to_pylist()) + "\n").encode()
     columns = [_typed(series) for _, series in frame.items()]
     block_rows, threads = max(1, _BLOCK_CELLS // len(columns)), thread_count(None)
 
     def block(start: int) -> pa.Buffer:
-        fields = [_fields(column[start : start + block_rows]) for column in columns]
+        fields = [_fields(column[start : start + block_rows], sep) for column in columns]
         lines = _joined(*fields, separator=sep)
         as_one_list = pa.LargeListArray.from_arrays([0, len(lines)], lines)
         return pc.binary_join(as_one_list, pa.scalar("\n", TEXT))[0].as_buffer()

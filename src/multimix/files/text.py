@@ -6,8 +6,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 TEXT = pa.large_string()
-# A spreadsheet runs a cell that starts like this, unless it is a plain number.
-FORMULA = r"[=+\-@\t\r]"
 
 
 def as_array(series: pd.Series) -> pa.Array:

@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
@@ -16,7 +17,10 @@ from multimix.base.errors import DataError
 if TYPE_CHECKING:
     import pandas as pd
 
+# A spreadsheet runs a cell that starts like this, unless it is a plain number.
+FORMULA = r"[=+\-@\t\r]"
 _SHEET_ROWS = 2**20 - 1
+UNDATED = datetime(2000, 1, 1)  # for formats that must hold a date
 
 
 @contextmanager
@@ -64,16 +68,40 @@ def _write_gzip(frame: "pd.DataFrame", path: Path) -> None:
         stream_csv(frame, cast(BinaryIO, stream))
 
 
-def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
-    import pandas as pd
+@contextmanager
+def new_workbook(path: Path) -> Iterator[Any]:
+    """An XlsxWriter workbook in which text stays text, with the same bytes on every run."""
+    import xlsxwriter
 
-    limits.within(_SHEET_ROWS, len(frame), "rows in a workbook")
-    as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
+    options = {"nan_inf_to_errors": True, "remove_timezone": True}
     with (
         replacing(path) as partial,
-        pd.ExcelWriter(partial, "xlsxwriter", engine_kwargs=as_text) as book,
+        xlsxwriter.Workbook(partial, options | {"default_date_format": "yyyy-mm-dd"}) as book,
     ):
-        frame.to_excel(book, index=False)
+        book.set_properties({"created": UNDATED})
+        yield book
+
+
+def new_sheet(book: Any, name: str) -> Any:
+    sheet = book.add_worksheet(name)
+    # Whatever the options, `write` would take text such as {=A1} for a formula.
+    sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell) if cell[2] else 0)
+    return sheet
+
+
+def add_sheet(book: Any, name: str, frame: "pd.DataFrame") -> Any:
+    limits.within(_SHEET_ROWS, len(frame), "rows in a workbook")
+    sheet = new_sheet(book, name)
+    sheet.write_row(0, 0, list(map(str, frame.columns)), book.add_format({"bold": True}))
+    for at, row in enumerate(frame.astype(object).where(frame.notna(), None).to_numpy(), 1):
+        sheet.write_row(at, 0, row)
+    sheet.freeze_panes(1, 0)
+    return sheet
+
+
+def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
+    with new_workbook(path) as book:
+        add_sheet(book, "Sheet1", frame)
 
 
 def writer_for(path: Path) -> Callable[["pd.DataFrame", Path], None]:

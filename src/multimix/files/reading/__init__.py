@@ -12,7 +12,7 @@ from multimix.base.errors import DataError, quoted, require_table
 from multimix.files.reading import formats, labelled
 from multimix.files.reading.values import Cleaner
 
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_table(
@@ -53,8 +53,8 @@ def read_table(
     roles |= {"continuous": continuous, "text": text}
     cleaner = Cleaner(decimal, missing, real, roles, "text" if others_as_text else "auto")
     suffix = path.suffix.lower()
-    if suffix in _SPREADSHEETS:
-        frame = formats.read_spreadsheet(path, sheet, header_row, cleaner)
+    if suffix in SPREADSHEETS:
+        frame = formats.table_in_sheet(*formats.sheet_cells(path, sheet)[1:], header_row, cleaner)
     elif suffix in (".parquet", ".pq") or path.is_dir():
         frame = formats.read_parquet(path, cleaner)
     elif suffix in labelled.READERS:

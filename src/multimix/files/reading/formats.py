@@ -60,7 +60,7 @@ def read_delimited(
         raise DataError(
             f"{str(path)!r} is not {encoding or 'UTF-8'} text ({error}). {advice}"
         ) from None
-    text = text.removeprefix("\ufeff")
+    cleaner.starts_with_mark, text = text.startswith("\ufeff"), text.removeprefix("\ufeff")
     start = text[:_HEAD_CHARACTERS]
     if "\0" in start:
         raise DataError(f"{str(path)!r} holds null bytes, so it is not plain text. {advice}")
@@ -74,7 +74,7 @@ def read_delimited(
         raise DataError(f"--sep takes one character, 'tab' or 'space', not {sep!r}.")
     rows, starts = layout.head(start, sep)
     names, first = layout.locate(rows, header_row, cleaner.notes)
-    cleaner.point_may_group = sep == ";"
+    cleaner.separator, cleaner.point_may_group = sep, sep == ";"
     # Exports often end each line of data, or only the header, with one more separator.
     below = [row for row in rows[first:] if any(row)]
     if below and all(len(row) == len(names) + 1 and not row[-1] for row in below):
@@ -133,9 +133,8 @@ def _grid(
     return grid
 
 
-def read_spreadsheet(
-    path: Path, sheet: str | None, header_row: int | None, cleaner: Cleaner
-) -> pd.DataFrame:
+def sheet_cells(path: Path, sheet: str | None) -> tuple[str, list[list[Any]], list[Any]]:
+    """The sheet's name, its values and its merged ranges."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with as_format(path, "a spreadsheet"), CalamineWorkbook.from_path(path) as book:
@@ -159,6 +158,12 @@ def read_spreadsheet(
         page = book.get_sheet_by_name(sheet, load_merged_cells=has_ranges)
         cells = page.to_python(skip_empty_area=False)
         merged = (page.merged_cell_ranges or []) if has_ranges else []
+    return sheet, cells, merged
+
+
+def table_in_sheet(
+    cells: list[list[Any]], merged: list[Any], header_row: int | None, cleaner: Cleaner
+) -> pd.DataFrame:
     rows = [[level_text(cell).strip() for cell in row] for row in cells]
     _fill_merged(rows, merged, across_from=len(rows))  # a title must not become a full row
     names, first = layout.locate(rows[: layout.HEAD_ROWS], header_row, cleaner.notes)

@@ -14,7 +14,8 @@ from multimix.base import limits
 from multimix.base.errors import DataError, quoted
 from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES, Codebook, fold, level_key, level_text
 from multimix.base.names import codes_by_column, numbers_among, respelled
-from multimix.files.text import FORMULA, TEXT, matches, text_array
+from multimix.files.text import TEXT, matches, text_array
+from multimix.files.writing import FORMULA
 
 # "None" and "unknown" are answers, so they are not here.
 MARKERS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "\\n", "missing"]
@@ -64,6 +65,10 @@ class Cleaner:
         self.set_aside: dict[str, str] = {}  # by the file's own structure, with the reason
         self.point_may_group = False  # in a file with semicolons, 1.234 may be a whole number
         self.point_is_decimal = False  # in a spreadsheet's numeric cells
+        self.separator, self.starts_with_mark = (
+            ",",
+            False,
+        )  # of a text file, and its byte order mark
         self.markers = list(MARKERS)
         self._typed = missing, real, roles
         self._other_role = other_role
@@ -121,7 +126,7 @@ class Cleaner:
                 )
         if self.decimal is None and not self.point_is_decimal:
             read = [cells for name, cells in texts.items() if self.role(name) in _NUMERIC_ROLES]
-            self.decimal = _file_mark([cells[:2000] for cells in read]) or _file_mark(
+            self.decimal = file_mark([cells[:2000] for cells in read]) or file_mark(
                 [cells[2000:] for cells in read if self.point_may_group or _occurs(cells, ",")]
             )
         for name in list(texts):
@@ -273,7 +278,7 @@ def _spelling_matters(cells: pa.Array, numbers: np.ndarray) -> bool:
     return set(written.to_pylist()) not in (plain, {f"{text}.0" for text in plain})
 
 
-def _file_mark(columns: Sequence[pa.Array]) -> str | None:
+def file_mark(columns: Sequence[pa.Array]) -> str | None:
     """The decimal mark that the most cells cannot be read without, if any shows it."""
     votes = Counter[str]()
     for cells in columns:
