@@ -35,6 +35,8 @@ datasets:
       stability: 100
     analysis:
       shifts: [-2.0, -1.0, 1.0, 2.0]
+    short_form:
+      enabled: true
 
 selection:
   n_components: [1, 2, 3, 4, 5, 6]
@@ -64,6 +66,15 @@ analysis:
   shifts: []  # of the unseen values, in standard deviations; [] turns the sensitivity analysis off
   shift_columns: []  # [] shifts every column that has an order
 
+clusters:  # changing these refits nothing
+  names: []  # by number, such as [mild, severe] or {1: severe}
+  order: []  # of showing, by number or by name
+
+short_form:
+  enabled: false  # a points table on a few columns, and a page that scores one person
+  n_columns: null  # null takes the fewest that reach the agreement
+  agreement: 0.95  # with the whole model, cross-validated
+
 missingness:
   rates: [0.10, 0.15, 0.20, 0.25, 0.30]  # [] turns the study off
   replicates: 20
@@ -85,3 +96,4 @@ validation:
 
 report:
   formats: [svg]  # of the files in figures/; also pdf and png
+  describe: null  # columns outside the model for Table 1; null takes all that suit

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from browser import browsed, needs_chromium
 from conftest import mixed_table
 from filelock import FileLock
 
@@ -133,34 +134,14 @@ def test_users_text_stays_text(out):
     assert not list(out.parent.rglob("pwned"))
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+@needs_chromium
 def test_the_report_opens_offline_in_chromium(out, tmp_path):
     probe = """<script>onload = () => {
         const fetched = performance.getEntriesByType("resource").filter(r => !/^data:/.test(r.name))
         document.title = [...document.images].map(i => i.naturalWidth > 0).join()
             + " fetched " + fetched.length
             + " overflows " + (document.documentElement.scrollWidth > innerWidth) }</script>"""
-    page = tmp_path / "report.html"
-    page.write_text((out / "report.html").read_text() + probe)
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-    ]
-    flags += [
-        "--disable-component-update",
-        "--disable-sync",
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    dom = subprocess.run(
-        ["chromium", *flags, "--dump-dom", page.as_uri()],
-        text=True,
-        capture_output=True,
-        timeout=120,
-    ).stdout
+    dom = browsed((out / "report.html").read_text() + probe, tmp_path)
     n_figures = len(list(out.glob("figures/*.svg")))
     assert f"<title>{','.join(['true'] * n_figures)} fetched 0 overflows false</title>" in dom
     assert "The rows form 2 separate groups" in dom

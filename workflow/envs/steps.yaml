@@ -12,9 +12,11 @@ dependencies:
   - pandas>=2.2.2
   - pyarrow>=17
   - pyreadstat>=1.3
+  - python-docx>=1.1
   - scikit-learn>=1.6
   - scipy>=1.14
   - seaborn-base>=0.13
+  - xlsxwriter>=3.2
   - pip
   - pip:
       - python-calamine>=0.12

@@ -105,6 +105,10 @@ def setting(path):
     return lambda wildcards: plan.datasets[wildcards.dataset][section][key]
 
 
+def section(name):
+    return lambda wildcards: plan.datasets[wildcards.dataset][name]
+
+
 def writes(result):
     return lambda wildcards: result in plan.results_of(wildcards.dataset)
 

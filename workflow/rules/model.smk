@@ -88,7 +88,7 @@ rule select:
 
 
 rule assign:
-    """Assign every row, and impute its missing values."""
+    """Assign every row, impute its missing values, and describe the clusters."""
     input:
         dataset="work/{dataset}/dataset.parquet",
         model="work/{dataset}/model.json",
@@ -97,10 +97,14 @@ rule assign:
         assignments="work/{dataset}/out/assignments.csv",
         imputed="work/{dataset}/out/imputed.csv",
         profiles="work/{dataset}/out/profiles.csv",
+        table1="work/{dataset}/out/table1.csv",
+        description="work/{dataset}/description.npz",
+        memberships="work/{dataset}/memberships.parquet",
     log:
         "work/logs/{dataset}/assign.log",
     params:
         files=named_files,
+        settings=as_json(clusters=section("clusters"), describe=setting("report.describe")),
     threads: plan.table_threads
     resources:
         mem_mb=plan.memory,
@@ -108,7 +112,7 @@ rule assign:
     conda:
         ENVIRONMENT
     shell:
-        step("assign", settings=False)
+        step("assign")
 
 
 rule discretize:
@@ -137,3 +141,77 @@ rule discretize:
         ENVIRONMENT
     shell:
         step("discretize")
+
+
+rule hand_back:
+    """The user's own file, with each row's cluster and probabilities."""
+    input:
+        table=table_file(entry_key("path")),
+        memberships="work/{dataset}/memberships.parquet",
+    output:
+        clustered="work/{dataset}/out/clustered.{suffix}",
+    log:
+        "work/logs/{dataset}/hand_back-{suffix}.log",
+    params:
+        files=named_files,
+        settings=as_json(
+            path=entry_key("path"), read=entry_key("read"), clusters=section("clusters")
+        ),
+    threads: plan.table_threads
+    resources:
+        mem_mb=plan.memory,
+        runtime=60,
+    conda:
+        ENVIRONMENT
+    shell:
+        step("hand_back")
+
+
+rule name_clusters:
+    """Add the clusters' names to one result."""
+    localrule: True
+    input:
+        unnamed="work/{dataset}/out/{file}",
+        choice="work/{dataset}/choice.json",
+    output:
+        named="work/{dataset}/named/{file}",
+    log:
+        "work/logs/{dataset}/name-{file}.log",
+    params:
+        files=named_files,
+        settings=as_json(clusters=section("clusters")),
+    conda:
+        ENVIRONMENT
+    shell:
+        step("name")
+
+
+rule shorten:
+    """A points table on a few columns, and a page that scores one person."""
+    input:
+        dataset="work/{dataset}/dataset.parquet",
+        model_with_bins="work/{dataset}/out/model.json",
+    output:
+        curve="work/{dataset}/out/short_form.csv",
+        points="work/{dataset}/out/points.csv",
+        page="work/{dataset}/out/score.html",
+        for_report="work/{dataset}/short_form.npz",
+    log:
+        "work/logs/{dataset}/shorten.log",
+    params:
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"],
+            title=plan.title,
+            clusters=section("clusters"),
+            n_columns=setting("short_form.n_columns"),
+            agreement=setting("short_form.agreement"),
+        ),
+    threads: 1
+    resources:
+        mem_mb=plan.memory,
+        runtime=60,
+    conda:
+        ENVIRONMENT
+    shell:
+        step("shorten")

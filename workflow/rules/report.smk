@@ -2,12 +2,15 @@ from importlib.metadata import version
 
 
 rule report:
-    """Draw the figures and write the page."""
+    """Draw the figures, and write the page, the Word file and the workbook."""
     input:
         dataset="work/{dataset}/dataset.parquet",
         model_with_bins="work/{dataset}/out/model.json",
         selection="work/{dataset}/selection.npz",
         diagnostics="work/{dataset}/diagnostics.npz",
+        description="work/{dataset}/description.npz",
+        tables=plan.workbook_tables,
+        short_form=branch(writes("points.csv"), "work/{dataset}/short_form.npz"),
         three_step=branch(writes("bch_weights.csv"), "work/{dataset}/three_step.npz"),
         replication=branch(writes("replication.csv"), "work/{dataset}/replication.npz"),
         sensitivity=branch(writes("sensitivity.csv"), "work/{dataset}/sensitivity.npz"),
@@ -18,6 +21,8 @@ rule report:
         after=plan.staged_tables,
     output:
         page="work/{dataset}/out/report.html",
+        document="work/{dataset}/out/report.docx",
+        workbook="work/{dataset}/out/tables.xlsx",
         figures=directory("work/{dataset}/out/figures"),
     log:
         "work/logs/{dataset}/report.log",
@@ -30,6 +35,8 @@ rule report:
             depends_on=setting("missingness.depends_on"),
             not_at_random=setting("missingness.not_at_random"),
             formats=setting("report.formats"),
+            clusters=section("clusters"),
+            n_imputations=setting("inference.imputations"),
             snakemake_version=version("snakemake"),
         ),
     threads: 1

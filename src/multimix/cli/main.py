@@ -207,6 +207,18 @@ def _add_run(commands: Any) -> None:
     )
     add("--seed", type=int, help="default: 0")
     _add_analyses(run)
+    add = run.add_argument_group("for the paper and the clinic").add_argument
+    add("--names", type=_names, metavar="A,B", help="of clusters 0, 1 and so on; refits nothing")
+    add("--cluster-order", type=_names, metavar="A,B", help="of showing, by number or by name")
+    add("--describe", **_COLUMNS, help="the columns outside the model that Table 1 shows")
+    add(
+        "--short-form",
+        type=int,
+        nargs="?",
+        const=0,
+        metavar="N",
+        help="a points table on the fewest columns, or on N, and a page that scores one person",
+    )
     add = run.add_argument_group("further studies").add_argument
     add("--enumerate", **_SWITCH, help="fit the chosen structure with each K, and save each model")
     add("--replicate-in", type=Path, metavar="TABLE", help="try the model in a second cohort")

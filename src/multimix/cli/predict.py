@@ -52,8 +52,9 @@ def _predictions(args: Namespace) -> pd.DataFrame:
         X = model.impute(X, covariates=covariates)
     if args.discretize:
         X = MixtureDiscretizer.load(args.model).transform(X)
-    assigned = outputs.assignments(
-        outputs.beside(X[modelled], kept) if args.impute or args.discretize else kept, probabilities
+    assigned = outputs.beside(
+        outputs.memberships(probabilities, model.naming_).set_axis(kept.index),
+        outputs.beside(X[modelled], kept) if args.impute or args.discretize else kept,
     )
     return outputs.beside(typicality, assigned).reindex(every_row)
 
@@ -64,7 +65,7 @@ def _holds_predictions(path: Path) -> bool:
         names = "|".join(read_table(path, others_as_text=True).columns)
     except DataError:
         return False
-    return bool(re.search(r"\|cluster(\|probability_\d+)+\|typicality$", names))
+    return bool(re.search(r"\|cluster(\|cluster_name)?(\|probability_\d+)+\|typicality$", names))
 
 
 def _require_replaceable(args: Namespace) -> None:

@@ -9,7 +9,7 @@ from multimix.pipeline import PACKAGE
 
 _IMPORT = re.compile(r"^\s*from multimix\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 # What these modules load without an import statement.
-_LOADED = {"registry.py": "**/*.py", "page.py": "templates/*", "prostate.py": "*.csv"}
+_LOADED = {"registry.py": "**/*.py", "rendering.py": "templates/*", "prostate.py": "*.csv"}
 
 
 @cache

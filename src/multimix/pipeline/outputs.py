@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from multimix.base.naming import Naming
+
 
 def with_columns(frame: pd.DataFrame, changed: pd.DataFrame) -> pd.DataFrame:
     """Every input column in its place, with the modelled ones replaced."""
@@ -20,12 +22,10 @@ def beside(added: pd.DataFrame, kept: pd.DataFrame, added_first: bool = False) -
     return pd.concat([added, kept] if added_first else [kept, added], axis=1)
 
 
-def assignments(
-    kept: pd.DataFrame, probabilities: np.ndarray, runner_up: np.ndarray | None = None
-) -> pd.DataFrame:
-    names = [f"probability_{k}" for k in range(probabilities.shape[1])]
-    added = pd.DataFrame(probabilities.round(10), columns=names, index=kept.index)
+def memberships(probabilities: np.ndarray, naming: Naming) -> pd.DataFrame:
+    """`cluster`, its name if the clusters have names, and the probabilities."""
+    added = pd.DataFrame(probabilities.round(10)).add_prefix("probability_")
     added.insert(0, "cluster", probabilities.argmax(axis=1))
-    if runner_up is not None:
-        added["runner_up_cluster"] = runner_up
-    return beside(added, kept)
+    if naming.has_names:
+        added.insert(1, "cluster_name", np.array(naming.labels, dtype=object)[added.cluster])
+    return added

@@ -9,12 +9,36 @@ from multimix.base.errors import DataError, require_table, table_files
 from multimix.pipeline import config as configuration
 from multimix.pipeline.schema import SECTIONS
 
-_DRAWN = ["report.html", "figures"]
+_DRAWN = ["report.html", "report.docx", "tables.xlsx", "figures"]
 _TABLES = [
     *("selection.csv", "model.json", "assignments.csv", "imputed.csv", "profiles.csv"),
     *("discretized.csv", "bins.csv", "parameters.csv", "residuals.csv", "wild.csv"),
-    "unusual.csv",
+    *("unusual.csv", "table1.csv"),
 ]
+# These have a row for each of the user's rows, so they stay out of the workbook.
+_BY_ROW: tuple[str, ...] = (
+    "assignments",
+    "imputed",
+    "discretized",
+    "imputations",
+    "bch_weights",
+    "clustered",
+)
+_BY_ROW += ("unusual", "wild", "changed")
+# The steps that write these do not know the clusters' names, so that a new name reruns none.
+_NAMED_LATER: tuple[str, ...] = (
+    "model",
+    "parameters",
+    "outcomes",
+    "contrasts",
+    "survival",
+    "effects",
+)
+_NAMED_LATER += ("predictors", "replication", "sensitivity_estimates")
+_RETURNED_AS = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), ".xlsx")
+_RETURNED_AS |= dict.fromkeys((".gz", ".bz2", ".xz", ".zst", ".zip"), ".csv.gz")
+_RETURNED_AS |= {".pq": ".parquet", ".sas7bdat": ".xpt"}
+_RETURNED_AS |= {own: own for own in (".sav", ".zsav", ".dta", ".xpt", ".parquet", ".tsv", ".txt")}
 SUMMARIES = ["columns.json", "choice.json", "released.txt"]
 _COMPRESSED = (".parquet", ".pq", ".xlsx", ".zsav", ".ods", ".gz", ".bz2", ".xz", ".zst", ".zip")
 _LARGE_BYTES = 2_000_000  # a smaller table gains nothing from threads
@@ -68,7 +92,13 @@ class Plan:
         compared, analysis = entry["outcomes"] or entry["time"], entry["analysis"]
         enumerated = entry["inference"]["enumerate"] or entry["inference"]["lrt"]
         replicated = entry["replicate_by"] or analysis["cohort"]
+        path = Path(entry["path"] or "")
+        suffix = _RETURNED_AS.get(path.suffix.lower(), ".parquet" if path.is_dir() else ".csv")
         wanted = {
+            f"clustered{suffix}": entry["path"],
+            **dict.fromkeys(
+                ("short_form.csv", "points.csv", "score.html"), entry["short_form"]["enabled"]
+            ),
             "enumeration.csv": enumerated,
             "models": enumerated,
             "outcomes.csv": entry["outcomes"],
@@ -90,6 +120,10 @@ class Plan:
         }
         return _DRAWN + _TABLES + [file for file in wanted if wanted[file]]
 
+    def _staged(self, name: str, file: str) -> str:
+        later = any(self.datasets[name]["clusters"].values()) and Path(file).stem in _NAMED_LATER
+        return f"work/{name}/{'named' if later else 'out'}/{file}"
+
     def folder_of(self, name: str) -> Path:
         return Path(self.datasets[name]["folder"] or Path(self.config["results"], name))
 
@@ -99,9 +133,10 @@ class Plan:
     def publications(self, with_reproduction: bool) -> Iterator[Publication]:
         for name in self.datasets:
             for file in self.results_of(name):
+                stem = "document" if file == "report.docx" else file.partition(".")[0]
                 yield Publication(
-                    rule=f"publish_{name}_{Path(file).stem}".replace("-", "__"),
-                    staged=f"work/{name}/out/{file}",
+                    rule=f"publish_{name}_{stem}".replace("-", "__"),
+                    staged=self._staged(name, file),
                     published=str(self.folder_of(name) / file),
                     after=f"work/{name}/released.txt",
                 )
@@ -119,11 +154,15 @@ class Plan:
 
     def staged_results(self, wildcards: Any) -> list[str]:
         name = wildcards.dataset
-        return [f"work/{name}/out/{file}" for file in self.results_of(name)]
+        return [self._staged(name, file) for file in self.results_of(name)]
 
     def staged_tables(self, wildcards: Any) -> list[str]:
         name = wildcards.dataset
-        return [f"work/{name}/out/{file}" for file in self.results_of(name) if file not in _DRAWN]
+        return [self._staged(name, file) for file in self.results_of(name) if file not in _DRAWN]
+
+    def workbook_tables(self, wildcards: Any) -> list[str]:
+        tables = [path for path in self.staged_tables(wildcards) if path.endswith(".csv")]
+        return [path for path in tables if Path(path).stem not in _BY_ROW]
 
     def staged_by_dataset(self, file: str) -> list[str]:
         """This result, of each data set that has it."""

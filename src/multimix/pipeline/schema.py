@@ -119,6 +119,19 @@ class AnalysisSection(Part):
     shift_columns: Distinct[str] = []
 
 
+class ClustersSection(Part):
+    names: Annotated[
+        list[Level] | dict[Count, Level], _one_of("a list of names, or a mapping from numbers")
+    ] = []
+    order: Distinct[Code] = []
+
+
+class ShortFormSection(Part):
+    enabled: bool = False
+    n_columns: Nullable[Positive] = None
+    agreement: float = Field(default=0.95, gt=0, le=1)
+
+
 class MissingnessSection(Part):
     rates: Distinct[Annotated[float, Field(ge=0.001, le=0.95)]] = []
     replicates: Positive = 20
@@ -145,6 +158,7 @@ class ValidationSection(Part):
 
 class ReportSection(Part):
     formats: Distinct[Literal["svg", "pdf", "png"]] = Field(default=["svg"], min_length=1)
+    describe: Nullable[Distinct[str]] = None
 
 
 class Generating(Part):
@@ -200,6 +214,8 @@ class Entry(Part):
     selection: WithoutDefaults[SelectionSection] = SelectionSection()
     inference: WithoutDefaults[InferenceSection] = InferenceSection()
     analysis: WithoutDefaults[AnalysisSection] = AnalysisSection()
+    clusters: WithoutDefaults[ClustersSection] = ClustersSection()
+    short_form: WithoutDefaults[ShortFormSection] = ShortFormSection()
     missingness: WithoutDefaults[MissingnessSection] = MissingnessSection()
     discretize: WithoutDefaults[DiscretizeSection] = DiscretizeSection()
     validation: WithoutDefaults[ValidationSection] = ValidationSection()
@@ -217,6 +233,8 @@ class Config(Part):
     selection: SelectionSection = SelectionSection()
     inference: InferenceSection = InferenceSection()
     analysis: AnalysisSection = AnalysisSection()
+    clusters: ClustersSection = ClustersSection()
+    short_form: ShortFormSection = ShortFormSection()
     missingness: MissingnessSection = MissingnessSection()
     discretize: DiscretizeSection = DiscretizeSection()
     validation: ValidationSection = ValidationSection()
@@ -227,6 +245,8 @@ SECTIONS: dict[str, type[Part]] = {
     "selection": SelectionSection,
     "inference": InferenceSection,
     "analysis": AnalysisSection,
+    "clusters": ClustersSection,
+    "short_form": ShortFormSection,
     "missingness": MissingnessSection,
     "discretize": DiscretizeSection,
     "validation": ValidationSection,

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -16,6 +17,7 @@ class StudySample(NamedTuple):
     identifiers: pd.Series
     template: Multimix  # unfitted, with the chosen model's settings
     deletion: Deletion
+    probabilities: np.ndarray  # under the chosen model
 
 
 def study_sample(
@@ -42,4 +44,7 @@ def study_sample(
         identifiers=sampled(dataset.identifiers),
         template=clone(model).set_params(weight_kind="frequency", **effort, **kinds),
         deletion=Deletion(driver, deletion["not_at_random"], schema.adjuster_names),
+        probabilities=model.predict_proba(
+            sampled(dataset.X), covariates=sampled(dataset.covariates)
+        ),
     )

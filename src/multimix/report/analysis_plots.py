@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator
 
+from multimix.base.naming import Naming
 from multimix.report import style
 from multimix.report.style import Plot, styled
 
@@ -20,11 +21,17 @@ def outcome_rows(outcomes: pd.DataFrame) -> pd.DataFrame:
     ]
 
 
-def _draw_by_cluster(axes: Any, rows: pd.DataFrame, groups: list[Any]) -> None:
-    count = rows.cluster.nunique()
-    for k, color in enumerate(style.colors(count)):
+def _named(rows: pd.DataFrame, naming: Naming | None) -> Naming:
+    """Without the model's `naming_`, the names that the table holds."""
+    names = dict(zip(rows.cluster, rows.get("cluster_name", [None] * len(rows)), strict=True))
+    return naming or Naming.of(int(rows.cluster.max()) + 1, names)
+
+
+def _draw_by_cluster(axes: Any, rows: pd.DataFrame, groups: list[Any], naming: Naming) -> None:
+    count = len(naming.order)
+    for place, (k, color) in enumerate(style.cluster_colors(naming).items()):
         estimates = rows[rows.cluster == k].head(len(groups))
-        y = np.arange(len(estimates)) + (k - (count - 1) / 2) * 0.6 / count
+        y = np.arange(len(estimates)) + (place - (count - 1) / 2) * 0.6 / count
         axes.hlines(y, estimates.lower, estimates.upper, color)
         axes.plot(estimates.estimate, y, "o", color=color)
     axes.set_yticks(range(len(groups)), map(style.short, groups))
@@ -32,22 +39,23 @@ def _draw_by_cluster(axes: Any, rows: pd.DataFrame, groups: list[Any]) -> None:
 
 
 @styled
-def plot_outcomes(outcomes: pd.DataFrame) -> Plot:
+def plot_outcomes(outcomes: pd.DataFrame, naming: Naming | None = None) -> Plot:
     """The estimates and intervals of `cluster_outcomes`."""
     parts = list(outcome_rows(outcomes).groupby(["outcome", "level"], sort=False))[
         : style.MOST_PANELS
     ]
+    naming = _named(outcomes, naming)
     count, groups = outcomes.cluster.nunique(), list(outcomes.group.unique())[:_MOST_BARS]
     figure, panels = style.panels(len(parts), across=2, height=0.17 * count * len(groups) + 1.2)
     for axes, ((name, level), part) in zip(panels, parts, strict=True):
-        _draw_by_cluster(axes, part, groups)
+        _draw_by_cluster(axes, part, groups, naming)
         title = (
             f"share with {style.short(name)} = {style.short(level)}"
             if level
             else f"mean {style.short(name)}"
         )
         axes.set_title(title)
-    style.cluster_legend(figure, count)
+    style.cluster_legend(figure, naming)
     return figure
 
 
@@ -82,14 +90,17 @@ def _draw_curves(
 
 
 @styled
-def plot_survival(curves: pd.DataFrame, time: str = "time") -> Plot:
+def plot_survival(curves: pd.DataFrame, time: str = "time", naming: Naming | None = None) -> Plot:
     """`ThreeStep.survival`: a curve for each cluster, or with groups a panel for each cluster."""
-    clusters = {k: f"cluster {k}" for k in curves.cluster.unique()}
+    naming = _named(curves, naming)
+    clusters = {k: style.short(label) for k, label in naming.shown.items()}
     groups = {name: style.short(name) for name in curves.group.unique()[: style.MOST_PANELS]}
     if len(groups) == 1:
         figure, panels = style.panels(1, height=3.3 + 0.16 * len(clusters))
-        _draw_curves(panels[0], curves, "cluster", clusters, style.colors(len(clusters)))
-        style.cluster_legend(figure, len(clusters))
+        _draw_curves(
+            panels[0], curves, "cluster", clusters, list(style.cluster_colors(naming).values())
+        )
+        style.cluster_legend(figure, naming)
     else:
         figure, panels = style.panels(len(clusters), across=2, height=2.9 + 0.16 * len(groups))
         for axes, (k, title) in zip(panels, clusters.items(), strict=True):
@@ -127,20 +138,23 @@ def outcome_title(name: object, level: object) -> str:
 
 
 @styled
-def plot_effects(effects: pd.DataFrame) -> Plot:
+def plot_effects(effects: pd.DataFrame, naming: Naming | None = None) -> Plot:
     """`ThreeStep.treatment_effects`, with a panel for each outcome."""
     parts = list(effects.groupby(["outcome", "level", "measure"], sort=False))[: style.MOST_PANELS]
+    naming = _named(effects, naming)
     count, arms = effects.cluster.nunique(), list(effects.treatment.unique())
     figure, panels = style.panels(len(parts), across=2, height=0.17 * count * len(arms) + 1.3)
     for axes, ((name, level, _), part) in zip(panels, parts, strict=True):
-        _draw_by_cluster(axes, _scale_for(axes, "x", part), arms)
+        _draw_by_cluster(axes, _scale_for(axes, "x", part), arms, naming)
         axes.set_title(style.short(outcome_title(name, level)))
-    style.cluster_legend(figure, count)
+    style.cluster_legend(figure, naming)
     return figure
 
 
 @styled
-def plot_sensitivity(clusters: pd.DataFrame, estimates: pd.DataFrame | None = None) -> Plot:
+def plot_sensitivity(
+    clusters: pd.DataFrame, estimates: pd.DataFrame | None = None, naming: Naming | None = None
+) -> Plot:
     """The `clusters` and the first `estimates` of `missingness_sensitivity`, against the shift."""
     parts = []
     if estimates is not None and len(estimates):
@@ -161,7 +175,10 @@ def plot_sensitivity(clusters: pd.DataFrame, estimates: pd.DataFrame | None = No
             axes.set_title(
                 style.short(outcome_title(first.outcome, first.level))
                 + "\n"
-                + style.short(comparison(first), 36),
+                + style.short(
+                    comparison(first, naming or Naming.of(clusters.filter(like="share_").shape[1])),
+                    36,
+                ),
                 fontsize=9,
             )
         else:
@@ -174,7 +191,7 @@ def plot_sensitivity(clusters: pd.DataFrame, estimates: pd.DataFrame | None = No
     return figure
 
 
-def comparison(row: pd.Series) -> str:
+def comparison(row: pd.Series, naming: Naming) -> str:
     if pd.notna(row.get("treatment")):
-        return f"{row.treatment} in cluster {row.cluster:.0f}"
-    return f"cluster {row.cluster:.0f} against {row.against:.0f}"
+        return f"{row.treatment} in {naming.name_of(row.cluster)}"
+    return f"{naming.name_of(row.cluster)} against {naming.name_of(row.against)}"

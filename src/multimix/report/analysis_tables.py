@@ -1,17 +1,24 @@
 """The tables of the analyses that follow the clusters, as frames of text."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from multimix.base import limits
+from multimix.base.naming import Naming
 from multimix.report.analysis_plots import comparison, outcome_rows, outcome_title
 from multimix.report.model_tables import MOST_ROWS
 from multimix.report.numbers import BLANK, fixed, number, p_value, percent
 
 
-def outcomes(table: pd.DataFrame) -> pd.DataFrame:
+def _by_cluster(table: pd.DataFrame, naming: Naming) -> Iterator[tuple[str, pd.DataFrame]]:
+    present = set(table.cluster)
+    return ((label, table[table.cluster == k]) for k, label in naming.shown.items() if k in present)
+
+
+def outcomes(table: pd.DataFrame, naming: Naming) -> pd.DataFrame:
     rows, tested = [], set()
     for (name, level, group), part in outcome_rows(table).groupby(
         ["outcome", "level", "group"], sort=False
@@ -21,9 +28,9 @@ def outcomes(table: pd.DataFrame) -> pd.DataFrame:
         )
         is_first = (name, group) not in tested
         tested.add((name, group))
-        for entry in part.itertuples():
+        for entry in part.iloc[list(naming.order)].itertuples():
             show = percent if level else number
-            row[f"cluster {entry.cluster}"] = (
+            row[naming.labels[entry.cluster]] = (
                 f"{show(entry.estimate)} ({show(entry.lower)} to {show(entry.upper)})"
                 if entry.n >= limits.LEAST_ROWS_SHOWN
                 else "too few rows"
@@ -60,10 +67,10 @@ def _once(rows: pd.DataFrame, column: str, keys: list[str]) -> list[str]:
     return rows[column].map(p_value).mask(rows.duplicated(keys), "").tolist()
 
 
-def contrasts(table: pd.DataFrame) -> pd.DataFrame:
+def contrasts(table: pd.DataFrame, naming: Naming) -> pd.DataFrame:
     rows = table.head(MOST_ROWS)
     shown = _described(rows) | {
-        "comparison": [comparison(row) for _, row in rows.iterrows()],
+        "comparison": [comparison(row, naming) for _, row in rows.iterrows()],
         "estimate (95% interval)": list(
             map(_with_interval, rows.measure, rows.estimate, rows.lower, rows.upper)
         ),
@@ -75,24 +82,22 @@ def contrasts(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def effects(table: pd.DataFrame) -> pd.DataFrame:
+def effects(table: pd.DataFrame, naming: Naming) -> pd.DataFrame:
     rows = table[table.cluster == 0]
     shown = _described(rows) | {"arm": rows.treatment.tolist()}
-    for k, own in table.groupby("cluster"):
-        shown[f"cluster {k}"] = list(
-            map(_with_interval, own.measure, own.estimate, own.lower, own.upper)
-        )
+    for label, own in _by_cluster(table, naming):
+        shown[label] = list(map(_with_interval, own.measure, own.estimate, own.lower, own.upper))
     if rows.duplicated(["outcome", "measure"]).any():
         shown["interaction p, this arm"] = rows.p_arm_interaction.map(p_value).tolist()
     shown["interaction p"] = _once(rows, "p_interaction", ["outcome", "measure"])
     return pd.DataFrame(shown).head(MOST_ROWS)
 
 
-def survival(curves: pd.DataFrame) -> pd.DataFrame:
+def survival(curves: pd.DataFrame, naming: Naming) -> pd.DataFrame:
     marked = curves[(curves.group == "") & curves.at_risk.notna() & (curves.time > 0)]
     shown = {"time": [f"{time:g}" for time in marked.time.unique()]}
-    for k, own in marked.groupby("cluster"):
-        shown[f"cluster {k}"] = [
+    for label, own in _by_cluster(marked, naming):
+        shown[label] = [
             BLANK
             if pd.isna(row.lower)
             else f"{percent(row.survival)} ({percent(row.lower)} to {percent(row.upper)})"
@@ -101,12 +106,12 @@ def survival(curves: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shown)
 
 
-def predictors(table: pd.DataFrame) -> pd.DataFrame:
+def predictors(table: pd.DataFrame, naming: Naming) -> pd.DataFrame:
     table = pd.concat(own for _, own in table.groupby("predictor", sort=False))
     rows = table.drop_duplicates("term")
     shown = {"predictor": rows.term.tolist()}
-    for k, own in table.groupby("cluster"):
-        shown[f"cluster {k}"] = [
+    for label, own in _by_cluster(table, naming):
+        shown[label] = [
             _with_interval("ratio", r.odds_ratio, r.lower, r.upper) for r in own.itertuples()
         ]
     first = ~rows.duplicated("predictor")
@@ -116,11 +121,11 @@ def predictors(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shown | {"p": _once(rows, "p_predictor", ["predictor"])})
 
 
-def cohorts(replication: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def cohorts(replication: dict[str, pd.DataFrame], naming: Naming) -> pd.DataFrame:
     rows, clusters = replication["cohorts"], replication["clusters"]
     rows = rows.reindex(columns=[*rows.columns.union(["agreement", "adjusted_rand"])])
     shares = clusters.groupby("cohort", sort=False).share.agg(
-        lambda own: ", ".join(map(percent, own))
+        lambda own: ", ".join(map(percent, own.iloc[list(naming.order)]))
     )
     return pd.DataFrame(
         {
@@ -167,7 +172,7 @@ def drift(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def scenarios(clusters: pd.DataFrame) -> pd.DataFrame:
+def scenarios(clusters: pd.DataFrame, naming: Naming) -> pd.DataFrame:
     words = {"at random": "missing at random", "by cluster": "missingness depends on the cluster"}
     shown = {
         "scenario": [
@@ -176,13 +181,14 @@ def scenarios(clusters: pd.DataFrame) -> pd.DataFrame:
         ],
         "rows that move": [percent(share, 1) for share in clusters.moved],
         "shares": [
-            ", ".join(map(percent, row)) for row in clusters.filter(like="share_").to_numpy()
+            ", ".join(map(percent, row[list(naming.order)]))
+            for row in clusters.filter(like="share_").to_numpy()
         ],
     }
     return pd.DataFrame(shown)
 
 
-def conclusions(table: pd.DataFrame) -> pd.DataFrame:
+def conclusions(table: pd.DataFrame, naming: Naming) -> pd.DataFrame:
     rows = table.head(MOST_ROWS)
 
     def changes(row: Any) -> str:
@@ -198,7 +204,7 @@ def conclusions(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         _described(rows)
         | {
-            "comparison": [comparison(row) for _, row in rows.iterrows()],
+            "comparison": [comparison(row, naming) for _, row in rows.iterrows()],
             "conclusion": rows.conclusion.tolist(),
             "range of estimates": [
                 f"{_effect(r.measure, r.lowest)} to {_effect(r.measure, r.highest)}"
@@ -209,8 +215,6 @@ def conclusions(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def missing_rates(rates: pd.DataFrame) -> pd.DataFrame:
-    shown = (
-        rates.set_index("column").map(percent).rename(columns=lambda name: name.replace("_", " "))
-    )
-    return shown.reset_index()
+def missing_rates(rates: pd.DataFrame, naming: Naming) -> pd.DataFrame:
+    shown = {label: rates[f"cluster_{k}"].map(percent) for k, label in naming.shown.items()}
+    return pd.DataFrame({"column": rates.column} | shown)

@@ -66,7 +66,12 @@ def draw_density(axes: Any, model: Multimix, column: Numeric) -> None:
         axes.plot(points, density, color=color)
     axes.plot(points, densities.sum(axis=0), color=style.INK, linewidth=0.7, linestyle=":")
     limits = edges[0] - margin, edges[-1] + margin
-    axes.set(title=style.short(column.name), yticks=[], xlim=limits, ylim=(0, None))
+    axes.set(
+        title=style.short(style.title_of(model, column.name)),
+        yticks=[],
+        xlim=limits,
+        ylim=(0, None),
+    )
     axes.spines.left.set_visible(False)
     style.label_ticks(axes.xaxis, column)
 
@@ -78,7 +83,7 @@ def plot_densities(model: Multimix, columns: Sequence[Any] | None = None) -> Plo
     figure, panels = style.panels(len(shown), height=1.9)
     for axes, column in zip(panels, shown, strict=True):
         draw_density(axes, model, column)
-    style.cluster_legend(figure, model.mixture_.n_clusters)
+    style.cluster_legend(figure, model.naming_)
     return figure
 
 
@@ -115,10 +120,11 @@ def plot_pairs(model: Multimix, columns: Sequence[Any] | None = None) -> Plot:
                 "warn_singular": False,
             }
             sns.kdeplot(x=x[both], y=y[both], weights=weights, color=style.INK, ax=axes, **contours)
-        axes.set(xlabel=style.short(pair[0].name), ylabel=style.short(pair[1].name))
+        titles = [style.short(style.title_of(model, column.name)) for column in pair]
+        axes.set(xlabel=titles[0], ylabel=titles[1])
         for axis, column in zip((axes.xaxis, axes.yaxis), pair, strict=True):
             style.label_ticks(axis, column)
-    style.cluster_legend(figure, model.mixture_.n_clusters)
+    style.cluster_legend(figure, model.naming_)
     return figure
 
 
@@ -132,10 +138,10 @@ def plot_scatter_3d(model: Multimix, columns: Sequence[Any] | None = None) -> Pl
     palette = np.array(style.colors(model.mixture_.n_clusters))
     axes.scatter(*points[:, whole], s=8, c=palette[clusters[whole]], linewidths=0, rasterized=True)
     for axis, column in zip((axes.xaxis, axes.yaxis, axes.zaxis), shown, strict=True):
-        axis.set_label_text(style.short(column.name))
+        axis.set_label_text(style.short(style.title_of(model, column.name)))
         style.label_ticks(axis, column)
     axes.set_box_aspect(None, zoom=0.88)
-    style.cluster_legend(figure, model.mixture_.n_clusters)
+    style.cluster_legend(figure, model.naming_)
     return figure
 
 

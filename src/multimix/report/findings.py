@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from multimix.base.naming import Naming
 from multimix.data.dataset import Dataset
 from multimix.estimator.discretizer import MixtureDiscretizer
 from multimix.estimator.mixture import Multimix
@@ -22,7 +24,11 @@ class Findings:
     selection: Selection
     inference: dict[str, Any]
     discretizer: MixtureDiscretizer
+    observed: pd.DataFrame  # Table 1
+    fitted: pd.DataFrame  # the profiles
     three_step: dict[str, Any]  # its tables by name
+    n_imputations: int = 0
+    short_form: dict[str, Any] | None = None
     replication: dict[str, Any] | None = None
     sensitivity: dict[str, Any] | None = None
     missingness: pd.DataFrame | None = None
@@ -36,6 +42,10 @@ class Findings:
     @property
     def model(self) -> Multimix:
         return self.selection.best_
+
+    @property
+    def naming(self) -> Naming:
+        return self.model.naming_
 
     @property
     def searched(self) -> bool:
@@ -60,6 +70,13 @@ class Findings:
         return pd.DataFrame(
             {"cluster": probabilities.argmax(axis=1), "certainty": probabilities.max(axis=1)}
         )
+
+    @property
+    def assigned_shares(self) -> list[float]:
+        """Weighted, and in the order of showing."""
+        weights = self.dataset.series("weights")
+        totals = np.bincount(self.assigned.cluster, weights, len(self.naming.order))
+        return [totals[k] / totals.sum() for k in self.naming.order]
 
     @cached_property
     def marginal_rule(self) -> MixtureDiscretizer | None:

@@ -21,10 +21,14 @@ _MOST_NODES = 36
 
 
 @styled
-def plot_profiles(model: Multimix, columns: Sequence[Any] | None = None) -> Plot:
-    """Each cluster's median, quartiles and 5% to 95% range, or its share of each level."""
+def plot_fitted(model: Multimix, columns: Sequence[Any] | None = None) -> Plot:
+    """Each cluster's fitted median, quartiles and 5% to 95% range, or share of each level."""
     mixture, shown = model.mixture_, style.leading(model, columns)
-    count, palette = mixture.n_clusters, style.colors(mixture.n_clusters)
+    count, order = mixture.n_clusters, list(model.naming_.order)
+    palette, constraints = (
+        list(style.cluster_colors(model.naming_).values()),
+        profiles.constraints(mixture),
+    )
     figure, panels = style.panels(len(shown), height=max(1.8, 0.3 * count + 0.7))
     for axes, column in zip(panels, shown, strict=True):
         if isinstance(column, Categorical):
@@ -34,7 +38,7 @@ def plot_profiles(model: Multimix, columns: Sequence[Any] | None = None) -> Plot
                 offset = (k - (count - 1) / 2) * 0.8 / count
                 axes.barh(
                     np.arange(len(kept)) + offset,
-                    100 * shares[k, kept],
+                    100 * shares[order[k], kept],
                     0.8 / count,
                     color=color,
                     linewidth=0,
@@ -45,17 +49,23 @@ def plot_profiles(model: Multimix, columns: Sequence[Any] | None = None) -> Plot
             axes.xaxis.set_major_formatter("{x:.0f}%")
         else:
             points = [0.05, 0.25, 0.5, 0.75, 0.95]
-            spans = style.place(column, profiles.quantiles(mixture, column, points))
+            spans = style.place(
+                column, profiles.quantiles(mixture, column, points, model.training_)[order]
+            )
             axes.hlines(range(count), spans[:, 0], spans[:, 4], palette, linewidth=1.2)
             axes.hlines(range(count), spans[:, 1], spans[:, 3], palette, linewidth=7)
             axes.plot(
                 spans[:, 2], range(count), "|", color="white", markersize=7, markeredgewidth=1.5
             )
-            axes.set(yticks=range(count), ylim=(-0.6, count - 0.4))
+            axes.set(yticks=[], ylim=(-0.6, count - 0.4))
             style.label_ticks(axes.xaxis, column)
         axes.invert_yaxis()
-        axes.set_title(style.short(column.name))
-    style.cluster_legend(figure, count)
+        title, constraint = (
+            style.short(style.title_of(model, column.name)),
+            constraints[column.name],
+        )
+        axes.set_title(f"{title}\n({constraint})" if constraint else title)
+    style.cluster_legend(figure, model.naming_)
     return figure
 
 
@@ -66,7 +76,10 @@ def plot_separation(model: Multimix) -> Plot:
     figure, (axes,) = style.panels(1, height=0.21 * len(shares) + 0.6)
     bars = axes.barh(range(len(shares)), shares, color=style.colors(1)[0])
     axes.bar_label(bars, fmt="%.2f", padding=3)
-    axes.set_yticks(range(len(shares)), map(style.short, shares.index))
+    axes.set_yticks(
+        range(len(shares)),
+        style.distinct([style.title_of(model, name) for name in shares.index], 40),
+    )
     axes.set(
         xlim=(0, 1.08),
         ylim=(len(shares) - 0.4, -0.6),
@@ -148,5 +161,5 @@ def plot_bins(discretizer: MixtureDiscretizer, columns: Sequence[Any] | None = N
                 )
                 if low > left:
                     axes.axvline(low, color=style.INK, linewidth=0.7)
-    style.cluster_legend(figure, model.mixture_.n_clusters)
+    style.cluster_legend(figure, model.naming_)
     return figure

@@ -4,131 +4,47 @@ import numpy as np
 import pandas as pd
 
 from multimix.base.criteria import CRITERIA
-from multimix.base.levels import level_text
-from multimix.data.columns import Categorical
+from multimix.base.naming import Naming
+from multimix.cells.latent.cell import LatentCell
+from multimix.discretize.bins import range_text
 from multimix.estimator.discretizer import MixtureDiscretizer
-from multimix.model import profiles
-from multimix.report import style
 from multimix.report.findings import Findings
 from multimix.report.fit_plots import finalists
-from multimix.report.numbers import BLANK, digits_for, fixed, interval, number, p_value, percent
+from multimix.report.numbers import (
+    BLANK,
+    digits_for,
+    fixed,
+    in_words,
+    interval,
+    number,
+    p_value,
+    percent,
+)
 
 MOST_ROWS = 400
-_MOST_LEVELS = 8
+_FAMILIES = {
+    "categorical": "multinomial",
+    "univariate": "normal",
+    "normal": "multivariate normal",
+    "location": "a location model",
+    "poisson": "Poisson",
+    "negative_binomial": "negative binomial",
+    "latent": "a latent normal model",
+}
+_SHARED = {
+    "covariance": ", with the same variances and covariances in all components",
+    "all": ", constrained to be the same in all clusters",
+}
+_DIFFERENCES = {
+    "traits": "the traits' means and variance alone",
+    "spread": "means and variances",
+    "loadings": "means, variances and loadings",
+}
 _SHARING = {
     "none": "nothing",
     "covariance": "the covariance",
     "all": "everything: it tells nothing of the cluster",
 }
-
-
-def _contrasts(findings: Findings) -> list[str]:
-    """For each cluster, the columns in which it stands farthest from the others."""
-    mixture = findings.model.mixture_
-    others = mixture.weights * (1 - np.eye(mixture.n_clusters))
-    others /= others.sum(axis=1, keepdims=True)
-    phrases: list[list[tuple[float, str]]] = [[] for _ in others]
-    for column in style.leading(findings.model, None, most=40):
-        marginal = mixture.marginals[column]
-        if isinstance(column, Categorical):
-            shares = profiles.level_shares(mixture, column)
-            # Cohen's h, which reads like a difference in standard deviations.
-            gaps = 2 * (
-                np.arcsin(np.sqrt(shares.clip(0, 1)))
-                - np.arcsin(np.sqrt((others @ shares).clip(0, 1)))
-            )
-            for k, code in enumerate(gaps.argmax(axis=1)):
-                phrases[k].append(
-                    (
-                        gaps[k, code],
-                        f"{column.name} = {column.levels[code]} in {percent(shares[k, code])}",
-                    )
-                )
-        else:
-            means, deviation = (
-                marginal.mean()[:, 0],
-                np.sqrt(mixture.weights @ marginal.variance()[:, 0]),
-            )
-            medians = profiles.quantiles(mixture, column, [0.5])[:, 0]
-            for k, gap in enumerate((means - others @ means) / deviation):
-                median = number(medians[k], digits_for(medians, np.ptp(medians)))
-                phrases[k].append(
-                    (
-                        abs(gap),
-                        f"{'higher' if gap > 0 else 'lower'} {column.name} (median {median})",
-                    )
-                )
-    return [
-        "; ".join(text for size, text in sorted(found, reverse=True)[:3] if size > 0.25)
-        or "near the others' average"
-        for found in phrases
-    ]
-
-
-def clusters(findings: Findings) -> pd.DataFrame:
-    model, inference = findings.model, findings.inference
-    weights = inference["parameters"].query("parameter == 'weight'")
-    table = {
-        "cluster": range(model.mixture_.n_clusters),
-        "share": map(percent, model.weights_),
-        "95% interval": [
-            BLANK if np.isnan(w.lower) else f"{percent(w.lower)} to {percent(w.upper)}"
-            for w in weights.itertuples()
-        ],
-        "rows": [
-            f"{count:,}"
-            for count in np.bincount(findings.assigned.cluster, minlength=model.mixture_.n_clusters)
-        ],
-        "mean probability": [fixed(value, 2) for value in np.diag(inference["classification"])],
-    }
-    if inference["stability"] is not None:
-        table["stability"] = [fixed(value, 2) for value in inference["stability"].mean()]
-    return pd.DataFrame(table | {"what stands out": _contrasts(findings)})
-
-
-def profile(findings: Findings) -> pd.DataFrame:
-    mixture, rows = findings.model.mixture_, []
-    for name, share in findings.selection.separation_.items():
-        column = findings.model.schema_.named[name]
-        if isinstance(column, Categorical):
-            shares = profiles.level_shares(mixture, column)
-            kept = np.sort(np.argsort(-(mixture.weights @ shares), kind="stable")[:_MOST_LEVELS])
-            for code in kept:
-                lead = [name, fixed(share, 2)] if code == kept[0] else ["", ""]
-                rows.append([*lead, column.levels[code], *map(percent, shares[:, code])])
-        else:
-            quartiles = profiles.quantiles(mixture, column, [0.25, 0.5, 0.75])
-            digits = digits_for(quartiles[:, 1], np.ptp(quartiles))
-            cells = (
-                f"{number(mid, digits)} ({interval(low, high, digits)})"
-                for low, mid, high in quartiles
-            )
-            rows.append([name, fixed(share, 2), "", *cells])
-    return pd.DataFrame(
-        rows,
-        columns=[
-            "column",
-            "separation",
-            "level",
-            *(f"cluster {k}" for k in range(mixture.n_clusters)),
-        ],
-    )
-
-
-def cross_table(counts: pd.DataFrame | None) -> pd.DataFrame | None:
-    return (
-        None
-        if counts is None
-        else counts.map("{:,}".format)
-        .rename(columns=level_text)
-        .rename_axis(index="cluster", columns=None)
-        .reset_index(allow_duplicates=True)
-    )
-
-
-def against_label(findings: Findings) -> pd.DataFrame | None:
-    label = findings.dataset.label
-    return None if label is None else cross_table(pd.crosstab(findings.assigned.cluster, label))
 
 
 def candidates(findings: Findings) -> pd.DataFrame:
@@ -178,12 +94,43 @@ def cells(findings: Findings) -> pd.DataFrame:
     return table if findings.model.mixture_.n_clusters > 1 else table.iloc[:, :2]
 
 
-def parameters(summary: pd.DataFrame) -> pd.DataFrame:
+def structure(findings: Findings) -> list[str]:
+    """The cells in words, for the methods."""
+    alone: dict[str, list[str]] = {}
+    phrases, mixture = [], findings.model.mixture_
+    for cell in mixture.cells:
+        names, options = [column.label for column in cell.columns], cell.options
+        words = _FAMILIES.get(cell.family, cell.family)
+        if isinstance(cell, LatentCell) and len(names) > 1:
+            words += f" with {cell.q or 'no'} shared trait{'s' * (cell.q != 1)}"
+        if mixture.n_components > 1:
+            if cell.sharing != "none":
+                words += _SHARED[cell.sharing]
+            elif isinstance(cell, LatentCell):
+                words += f", in which components differed in {_DIFFERENCES[options['differ']]}"
+            elif options.get("equal"):
+                words += f", with equal {options['equal']}"
+        if len(names) == 1:
+            alone.setdefault(words, []).extend(names)
+        else:
+            phrases.append(f"{_listed(names)} jointly ({words})")
+    for words, names in alone.items():
+        phrases.append(f"{_listed(names)} {'each ' * (len(names) > 1)}alone ({words})")
+    return phrases
+
+
+def _listed(names: list[str]) -> str:
+    return in_words(names) if len(names) <= 30 else f"{len(names)} variables"
+
+
+def parameters(summary: pd.DataFrame, naming: Naming) -> pd.DataFrame:
     rows = []
     for entry in summary.head(MOST_ROWS).itertuples():
         digits = 3 if np.isnan(entry.se) else digits_for([entry.estimate], entry.se)
         row = {
-            "cluster": "all" if pd.isna(entry.cluster) else entry.cluster,
+            "cluster": "all"
+            if pd.isna(entry.cluster)
+            else naming.given[entry.cluster] or entry.cluster,
             "parameter": entry.parameter,
             "column": entry.column,
             "level": entry.level,
@@ -205,25 +152,22 @@ def parameters(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def odds_ratios(findings: Findings) -> pd.DataFrame:
-    odds = parameters(findings.inference["parameters"].query("parameter == 'odds ratio'"))
+    odds = parameters(
+        findings.inference["parameters"].query("parameter == 'odds ratio'"), findings.naming
+    )
     return odds.drop(columns=["parameter", "level", "SE"], errors="ignore").rename(
         columns={"column": "covariate", "estimate": "odds ratio"}
     )
 
 
 def ranges(discretizer: MixtureDiscretizer) -> pd.DataFrame:
-    def span(low: float, high: float) -> str:
-        lower, upper = (
-            f"{end:.{15 if discretizer.method == 'information' else 6}g}" for end in (low, high)
-        )
-        if np.isinf(low):
-            return "all values" if np.isinf(high) else f"below {upper}"
-        return f"{lower} and above" if np.isinf(high) else f"{lower} to {upper}"
-
+    digits = 15 if discretizer.method == "information" else 6
     rows = [
         (
             name,
-            "; ".join(f"{code}: {span(*ends)}" for code, *ends in bins.intervals()),
+            "; ".join(
+                f"{code}: {range_text(low, high, digits)}" for code, low, high in bins.intervals()
+            ),
             bins.fallback and f"quantile bins, since {bins.fallback}",
         )
         for name, bins in discretizer.bins_.items()

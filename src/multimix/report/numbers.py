@@ -37,3 +37,8 @@ def p_value(value: Any) -> str:
 
 def interval(lower: Any, upper: Any, digits: int = 3) -> str:
     return BLANK if pd.isna(lower) else f"{number(lower, digits)} to {number(upper, digits)}"
+
+
+def in_words(items: Any) -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from multimix.files.writing import write_text
-from multimix.report.page import render
+from multimix.report import study_tables
+from multimix.report.rendering import render
 
 
 def _literal(text: object) -> str:
@@ -26,6 +27,7 @@ def write_overview(datasets: list[dict[str, Any]], reproduction: pd.DataFrame, p
             "overview.md",
             datasets=datasets,
             reproduction=reproduction,
+            studies=study_tables,
             markdown=_markdown,
             literal=_literal,
         ),

@@ -82,3 +82,30 @@ def plot_paired_scores(scores: pd.DataFrame) -> Plot:
         axes.set_xticks(range(len(paired)), paired.index, rotation=20)
         axes.set_ylabel("AUROC")
     return figure
+
+
+@styled
+def plot_short_form(curve: pd.DataFrame) -> Plot:
+    """`ShortForm.curve`: cross-validated agreement as columns are added."""
+    figure, (axes,) = style.panels(1, height=3.2)
+    chosen, labels = curve[curve.chosen], style.distinct(list(map(str, curve.column)), 20)
+    axes.plot(curve.n_columns, curve.agreement, "o-", color=style.INK, markersize=4)
+    axes.plot(
+        chosen.n_columns,
+        chosen.agreement,
+        "o",
+        markersize=11,
+        markerfacecolor="none",
+        color=style.colors(4)[3],
+    )
+    texts = [f"{label} ({count})" for label, count in zip(labels, curve.n_columns, strict=True)]
+    axes.set_xticks(curve.n_columns, texts, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set(
+        xlabel="the column added (number of columns)",
+        ylabel="agreement with the whole model",
+        ylim=(None, 1.003),
+    )
+    axes.yaxis.set_major_formatter("{x:.0%}")
+    axes.yaxis.get_major_locator().set_params(steps=[1, 2, 5, 10], nbins=5)
+    axes.grid(axis="y", color="#eeeeee")
+    return figure

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from multimix.base.naming import Naming
 from multimix.report.numbers import BLANK, fixed, number, p_value, percent
 
 _MEASURES = {
@@ -33,7 +34,7 @@ def missingness(scores: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def detail_parameters(detail: dict[str, Any]) -> pd.DataFrame:
+def detail_parameters(detail: dict[str, Any], naming: Naming) -> pd.DataFrame:
     values = detail["parameters"]
     show = [percent if level else number for level in values.level]
     change = [
@@ -43,7 +44,7 @@ def detail_parameters(detail: dict[str, Any]) -> pd.DataFrame:
     wide = values.assign(change=change).pivot_table(
         "change", ["column", "level"], "cluster", aggfunc="first", sort=False
     )
-    return wide.add_prefix("cluster ").reset_index()
+    return wide[list(naming.order)].rename(columns=naming.shown).reset_index(allow_duplicates=True)
 
 
 def at_rate_zero(tests: pd.DataFrame, metric: str = "auroc") -> pd.DataFrame:

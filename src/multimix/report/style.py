@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from itertools import takewhile
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -14,6 +15,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from multimix.base.naming import Naming
 from multimix.data.columns import Column, Numeric
 from multimix.data.grid import Grid
 from multimix.data.transforms import NAMED, Transform
@@ -65,6 +67,7 @@ class Plot(Figure):
         """The same bytes on every run."""
         stream = io.BytesIO()
         self.savefig(stream, format=suffix, metadata=_UNDATED.get(suffix))
+        self.set_layout_engine("none")  # it is laid out now, and another format need not wait
         return stream.getvalue()
 
     def _repr_svg_(self) -> str:
@@ -105,17 +108,45 @@ def group_colors(count: int) -> list[Any]:
 
 def legend(figure: Plot, entries: dict[str, Any]) -> None:
     handles = [Line2D([], [], color=color, linewidth=3) for color in entries.values()]
-    figure.legend(handles, list(entries), loc="outside lower center", ncols=min(len(entries), 6))
+    room = int(figure.get_figwidth() / (0.6 + 0.075 * max(map(len, entries))))
+    across = math.ceil(len(entries) / math.ceil(len(entries) / max(1, room)))
+    figure.legend(handles, list(entries), loc="outside lower center", ncols=across)
 
 
-def cluster_legend(figure: Plot, count: int) -> None:
-    if count > 1:
-        legend(figure, {f"cluster {k}": color for k, color in enumerate(colors(count))})
+def cluster_colors(naming: Naming) -> dict[int, Any]:
+    """In the order of showing. A cluster keeps its colour in any order."""
+    palette = colors(len(naming.order))
+    return {k: palette[k] for k in naming.order}
+
+
+def cluster_legend(figure: Plot, naming: Naming) -> None:
+    if len(naming.order) > 1:
+        labels = distinct(list(naming.shown.values()), 32)
+        legend(figure, dict(zip(labels, cluster_colors(naming).values(), strict=True)))
 
 
 def short(name: object, most: int = 28) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
     return text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}"
+
+
+def distinct(texts: Sequence[str], most: int) -> list[str]:
+    """Shortened so that they still differ: those that would not lose the words that they share."""
+    shown = [short(text, most) for text in texts]
+    for clash in {text for text in shown if shown.count(text) > 1}:
+        places = [at for at, text in enumerate(shown) if text == clash]
+        words = zip(*(texts[at].split(" ")[:-1] for at in places), strict=False)
+        shared = sum(len(same[0]) + 1 for same in takewhile(lambda own: len(set(own)) == 1, words))
+        for at in places:
+            shown[at] = "…" * (shared > 0) + short(texts[at][shared:], most)
+    return [
+        f"{text} ({at + 1})" if shown.count(text) > 1 else text for at, text in enumerate(shown)
+    ]
+
+
+def title_of(model: Multimix, name: Any) -> str:
+    """The file's label for a column, or else its name."""
+    return str(model.schema_.codebook.get(name, {}).get("label") or name)
 
 
 def leading(

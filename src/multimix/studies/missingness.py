@@ -148,23 +148,30 @@ class MissingnessStudy:
             rows.append({"rate": rate, "replicate": replicate, "method": method} | counted | scores)
         return rows
 
-    def detail(self, rate: float, identifiers: pd.Series) -> dict[str, Any] | None:
-        """The first masked table at this rate: its parameters, cross-table and changed rows."""
+    def detail(
+        self, rate: float, identifiers: pd.Series, chosen: np.ndarray
+    ) -> dict[str, Any] | None:
+        """The first masked table at this rate: its parameters, cross-table and changed rows.
+
+        Its clusters are numbered to match the `chosen` model's probabilities.
+        """
         masked = self.masked(rate, 0)
         try:
             mixture, clusters = self._matched(masked, masked)
         except (FitError, DataError):
             return None
-        keys = ["column", "level", "cluster"]
+        keys, number = ["column", "level", "cluster"], best_order(self.posterior, chosen)
         before, after = (
-            profile.assign(value=profile.probability.fillna(profile["mean"]))[[*keys, "value"]]
+            profile.assign(
+                value=profile.probability.fillna(profile["mean"]), cluster=number[profile.cluster]
+            )[[*keys, "value"]]
             for profile in map(profiles, (self.reference.mixture_, mixture))
         )
         changed = pd.DataFrame(
             {
                 "id": identifiers.to_numpy(),
-                "before": self.clusters,
-                "after": clusters,
+                "before": number[self.clusters],
+                "after": number[clusters],
                 "probability_before": self.posterior.max(axis=1),
                 "values_missing": masked.isna().sum(axis=1).to_numpy(),
             }
@@ -175,6 +182,6 @@ class MissingnessStudy:
             "parameters": before.merge(after, on=keys, how="left", suffixes=("_before", "_after")),
             "cross_table": None
             if self.label is None
-            else pd.crosstab(clusters, self.label.to_numpy()),
+            else pd.crosstab(number[clusters], self.label.to_numpy()),
             "changed": changed[clusters != self.clusters],
         }

@@ -33,4 +33,4 @@ def run(
         for row in study.replicate(rate, replicate, n_components, criterion)
     ]
     write_parquet(pd.DataFrame(rows), scores)
-    write_bundle(study.detail(rate, sample.identifiers), detail)
+    write_bundle(study.detail(rate, sample.identifiers, sample.probabilities), detail)

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -8,6 +9,7 @@ from multimix.pipeline.dataset_file import read_dataset
 from multimix.pipeline.models import read_selection
 from multimix.report.findings import Findings
 from multimix.report.page import write_report
+from multimix.report.workbook import write_workbook
 
 
 def run(
@@ -16,6 +18,9 @@ def run(
     model_with_bins: Path,
     selection: Path,
     diagnostics: Path,
+    description: Path,
+    tables: list[Path],
+    short_form: Path | None = None,
     three_step: Path | None = None,
     replication: Path | None = None,
     sensitivity: Path | None = None,
@@ -24,6 +29,8 @@ def run(
     validation: Path | None = None,
     reproduction: Path | None = None,
     page: Path,
+    document: Path,
+    workbook: Path,
     figures: Path,
     title: str,
     seed: int,
@@ -31,11 +38,13 @@ def run(
     not_at_random: bool,
     replica: str | None,
     formats: list[str],
+    clusters: dict[str, Any],
+    n_imputations: int,
     snakemake_version: str,
 ) -> None:
     data, discretizer = read_dataset(dataset), MixtureDiscretizer.load(model_with_bins)
     assert discretizer.model_ is not None
-    model = discretizer.model_.use_data(data.X, **data.fit_keywords)
+    model = discretizer.model_.use_data(data.X, **data.fit_keywords).name_clusters(**clusters)
     findings = Findings(
         title=title,
         seed=seed,
@@ -44,6 +53,9 @@ def run(
         selection=read_selection(selection, model),
         inference=read_bundle(diagnostics),
         discretizer=discretizer,
+        **read_bundle(description),
+        n_imputations=n_imputations,
+        short_form=read_bundle(short_form) if short_form else None,
         three_step=read_bundle(three_step) if three_step else {},
         replication=read_bundle(replication) if replication else None,
         sensitivity=read_bundle(sensitivity) if sensitivity else None,
@@ -55,4 +67,5 @@ def run(
         replica=replica,
         reproduction=pd.read_csv(reproduction) if reproduction else None,
     )
-    write_report(findings, page, figures, formats)
+    write_report(findings, page, document, figures, formats)
+    write_workbook(findings, tables, workbook)

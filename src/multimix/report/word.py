@@ -1,0 +1,131 @@
+"""`report.docx`, from the report's own HTML: whatever the page shows unfolded."""
+
+import io
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import docx
+import lxml.html
+from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+from docx.shared import Cm, Pt, RGBColor
+
+from multimix.files.writing import UNDATED, replacing
+from multimix.report.style import WIDTH, Plot
+
+_TEXT_WIDTH, _MOST_HEIGHT = 17.0, 21.0  # centimetres, on A4
+_NOT_IN_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+_W = nsdecls("w")
+
+
+def _borders(owner: str, size: int, *sides: str) -> Any:
+    lines = "".join(f'<w:{side} w:val="single" w:sz="{size}" w:color="000000"/>' for side in sides)
+    return parse_xml(f"<w:{owner} {_W}>{lines}</w:{owner}>")
+
+
+def _text(node: Any) -> str:
+    return re.sub(r"[ \t\r\n]+", " ", node.text_content()).strip()
+
+
+class _Document:
+    def __init__(self, figures: Mapping[str, Plot]) -> None:
+        self.figures, self.document = figures, docx.Document()
+        page, styles = self.document.sections[0], self.document.styles
+        page.page_width, page.page_height = Cm(21), Cm(29.7)
+        page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = Cm(2)
+        styles["Normal"].font.name, styles["Normal"].font.size = "Calibri", Pt(10.5)
+        for name in ("Title", "Heading 1", "Heading 2", "Caption"):
+            styles[name].font.color.rgb = RGBColor(0, 0, 0)
+        styles["Caption"].font.bold = False
+        for name, size in (("Cell", 9), ("Small cell", 7.5), ("Tiny cell", 6.5)):
+            cell = styles.add_style(name, 1)
+            cell.base_style, cell.font.size = styles["Normal"], Pt(size)
+            cell.paragraph_format.space_after, cell.paragraph_format.line_spacing = Pt(2), 1
+
+    def add(self, node: Any) -> None:
+        if node.tag in ("h1", "h2", "h3"):
+            self.document.add_heading(_text(node), int(node.tag[1]) - 1)
+        elif node.tag in ("p", "summary", "figcaption"):
+            self._paragraph(node)
+        elif node.tag == "img":
+            self._picture(self.figures[node.get("data-name")], node.get("alt"))
+        elif node.tag == "table":
+            self._table([[_text(cell) for cell in row] for row in node.iter("tr")])
+        elif node.tag != "details" or "open" in node.attrib:
+            for child in (child for child in node if child.get("class") != "fold"):
+                self.add(child)
+
+    def _paragraph(self, node: Any) -> None:
+        is_small = node.tag == "figcaption" or node.get("class") == "quiet"
+        paragraph = self.document.add_paragraph(style="Caption" if is_small else None)
+        paragraph.paragraph_format.keep_with_next = node.tag == "summary" or None
+        pieces = [(node.text, node.tag)]
+        pieces += [
+            p for child in node for p in ((child.text_content(), child.tag), (child.tail, ""))
+        ]
+        pieces = [(re.sub(r"[ \t\r\n]+", " ", text), tag) for text, tag in pieces if text]
+        for at, (text, tag) in enumerate(pieces):
+            run = paragraph.add_run(text if at else text.lstrip())
+            run.bold, run.italic = tag in ("strong", "summary") or None, tag == "em" or None
+
+    def _picture(self, figure: Plot, description: str) -> None:
+        width, height = figure.get_size_inches()
+        scale = min(_TEXT_WIDTH / WIDTH, _MOST_HEIGHT / height)
+        picture = self.document.add_picture(io.BytesIO(figure.as_bytes("png")), Cm(width * scale))
+        picture._inline.docPr.set("descr", description)
+        holder = self.document.paragraphs[-1].paragraph_format
+        holder.alignment, holder.keep_with_next = WD_ALIGN_PARAGRAPH.CENTER, True
+
+    def _table(self, rows: list[list[str]]) -> None:
+        """With rules above, below and under the header, as journals print them."""
+        needs = [
+            2 + max(min(max(map(len, body), default=0), 40), *map(len, head.split(" ")))
+            for head, *body in zip(*rows, strict=True)
+        ]
+        name = "Cell" if sum(needs) < 115 else "Small cell" if len(needs) < 10 else "Tiny cell"
+        style, table = self.document.styles[name].style_id, self.document.add_table(0, len(needs))
+        table.autofit = False
+        table._tbl.tblPr.insert_element_before(
+            _borders("tblBorders", 8, "top", "bottom"), "w:tblLayout", "w:tblLook"
+        )
+        # Short cells cannot wrap, so in a crowded table the long ones give way.
+        shares = [need ** (1 if sum(needs) < 115 else 0.6) for need in needs]
+        for column, share in zip(table.columns, shares, strict=True):
+            column.width = Cm(_TEXT_WIDTH * share / sum(shares))
+        for at, texts in enumerate(rows):
+            row = table.add_row()
+            for flag in ("cantSplit", "tblHeader")[: 1 if at else 2]:
+                row._tr.get_or_add_trPr().append(parse_xml(f"<w:{flag} {_W}/>"))
+            for cell, text in zip(row.cells, texts, strict=True):
+                paragraph = cell.paragraphs[0]
+                paragraph._p.style = style  # by its id, since a search by name is slow
+                paragraph.add_run(text).bold = None if at else True
+                if (len(rows) < 16 and at < len(rows) - 1) or not at:
+                    paragraph.paragraph_format.keep_with_next = True
+                if not at:
+                    cell._tc.get_or_add_tcPr().append(_borders("tcBorders", 4, "bottom"))
+        self.document.add_paragraph(style="Tiny cell")
+
+
+def write_word(html: str, figures: Mapping[str, Plot], path: Path) -> None:
+    page, built = (
+        lxml.html.fromstring(re.sub(_NOT_IN_XML, " ", re.sub(' src="data:[^"]*"', "", html))),
+        _Document(figures),
+    )
+    built.add(page.find(".//main"))
+    about, packed = built.document.core_properties, io.BytesIO()
+    about.author, about.comments, about.title = "multimix", "", _text(page.find(".//h1"))[:255]
+    built.document.save(packed)
+    # Packed again without the time of day, so that a rerun gives the same bytes.
+    with (
+        replacing(path) as partial,
+        zipfile.ZipFile(packed) as old,
+        zipfile.ZipFile(partial, "w") as new,
+    ):
+        for name in old.namelist():
+            entry = zipfile.ZipInfo(name, UNDATED.timetuple()[:6])
+            new.writestr(entry, old.read(name), zipfile.ZIP_DEFLATED)
