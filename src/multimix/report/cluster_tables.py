@@ -116,9 +116,13 @@ def _standing_out(findings: Findings) -> list[str]:
             if row.kind != "continuous" and not is_rating:
                 found = row.smd, f"{name} = {row.level} in {percent(row.share)}"
             else:
-                what, value = ("mean", row.mean) if is_rating else ("median", row.median)
+                value = (
+                    f"mean {number(row.mean)}"
+                    if is_rating
+                    else f"median {_value(row.median, digits)}"
+                )
                 words = f"{'higher' if row.smd > 0 else 'lower'} {name}"
-                shown = f" ({what} {_value(value, digits)})" * (row.n >= LEAST_ROWS_SHOWN)
+                shown = f" ({value})" * (row.n >= LEAST_ROWS_SHOWN)
                 # One long tail can hide from the means a difference that the medians show.
                 overall = rows.iloc[-1]
                 spread = (overall.q3 - overall.q1) / 1.349 or np.inf

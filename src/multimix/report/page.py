@@ -49,11 +49,11 @@ def _analysis_figures(findings: Findings) -> Iterator[tuple[str, Plot]]:
 def _figures(findings: Findings) -> Iterator[tuple[str, Plot]]:
     model, inference, X = findings.model, findings.inference, findings.dataset.X
     n_numeric = len(model.schema_.numeric)
-    yield "profiles", profile_plot.plot_profiles(model, described=findings.observed)
     yield "fitted", model_plots.plot_fitted(model)
     yield "margins", fit_plots.plot_margins(inference["margins"])
     yield "missingness", data_plots.plot_missingness(X)
     if model.mixture_.n_clusters > 1:
+        yield "profiles", profile_plot.plot_profiles(model, described=findings.observed)
         yield "separation", model_plots.plot_separation(model)
     if len(fit_plots.finalists(findings.selection)) > 1:
         yield "criteria", fit_plots.plot_criteria(findings.selection)

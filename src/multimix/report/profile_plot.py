@@ -99,9 +99,9 @@ def plot_profiles(
     """The assigned rows' means and shares, with 95% intervals that take the assignments as given.
 
     `described` is from `model.describe`, and by default that of the training rows. A loaded model
-    with neither gets `plot_fitted`.
+    with neither gets `plot_fitted`, as does one with a single cluster.
     """
-    if described is None and model.training_ is None:
+    if model.mixture_.n_clusters == 1 or (described is None and model.training_ is None):
         return plot_fitted(model, columns)
     table = described_training(model) if described is None else described
     require_columns(columns or (), list(table.column.unique()))

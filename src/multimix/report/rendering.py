@@ -6,7 +6,7 @@ import jinja2
 
 from multimix.report import numbers
 
-_WIDE = 112  # characters across
+_WIDE = 122  # characters across
 
 
 def _is_wide(frame: Any) -> bool:

@@ -9,6 +9,8 @@ from typing import Any
 
 import docx
 import lxml.html
+import numpy as np
+from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
@@ -20,6 +22,8 @@ from multimix.report.style import WIDTH, Plot
 _TEXT_WIDTH, _MOST_HEIGHT = 17.0, 21.0  # centimetres, on A4
 _NOT_IN_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 _W = nsdecls("w")
+_CELL_SIZES = (9, 8, 7, 6)  # points
+_LETTER, _PADDING = 0.0185, 0.35  # centimetres: per letter and point of size, and per cell
 
 
 def _borders(owner: str, size: int, *sides: str) -> Any:
@@ -31,18 +35,36 @@ def _text(node: Any) -> str:
     return re.sub(r"[ \t\r\n]+", " ", node.text_content()).strip()
 
 
+def _fitted_widths(rows: list[list[str]]) -> tuple[int, np.ndarray]:
+    """The largest type in which no word breaks and few cells wrap, and the columns' widths."""
+    columns = list(zip(*rows, strict=True))
+    words = np.array([max(len(w) for text in own for w in text.split(" ")) for own in columns])
+    least = np.minimum(words * 1.15, 16)
+    whole = np.maximum([min(max(map(len, own[1:]), default=0), 45) for own in columns], least)
+    for size in _CELL_SIZES:
+        room = (_TEXT_WIDTH - _PADDING * len(columns)) / (_LETTER * size)
+        if (least + 0.6 * (whole - least)).sum() <= room:
+            break
+    # The longest cells give way first.
+    caps = np.linspace(0, whole.max(), 200)[:, None]
+    choices = np.maximum(np.minimum(whole, caps), least)
+    letters = choices[max(0, np.count_nonzero(choices.sum(axis=1) <= room) - 1)]
+    widths = _PADDING + _LETTER * size * letters
+    return size, widths * min(1.25, _TEXT_WIDTH / widths.sum())
+
+
 class _Document:
     def __init__(self, figures: Mapping[str, Plot]) -> None:
         self.figures, self.document = figures, docx.Document()
         page, styles = self.document.sections[0], self.document.styles
         page.page_width, page.page_height = Cm(21), Cm(29.7)
         page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = Cm(2)
-        styles["Normal"].font.name, styles["Normal"].font.size = "Calibri", Pt(10.5)
+        styles["Normal"].font.name, styles["Normal"].font.size = "Arial", Pt(10)
         for name in ("Title", "Heading 1", "Heading 2", "Caption"):
             styles[name].font.color.rgb = RGBColor(0, 0, 0)
         styles["Caption"].font.bold = False
-        for name, size in (("Cell", 9), ("Small cell", 7.5), ("Tiny cell", 6.5)):
-            cell = styles.add_style(name, 1)
+        for size in _CELL_SIZES:
+            cell = styles.add_style(f"Cell {size}", WD_STYLE_TYPE.PARAGRAPH)
             cell.base_style, cell.font.size = styles["Normal"], Pt(size)
             cell.paragraph_format.space_after, cell.paragraph_format.line_spacing = Pt(2), 1
 
@@ -82,20 +104,19 @@ class _Document:
 
     def _table(self, rows: list[list[str]]) -> None:
         """With rules above, below and under the header, as journals print them."""
-        needs = [
-            2 + max(min(max(map(len, body), default=0), 40), *map(len, head.split(" ")))
-            for head, *body in zip(*rows, strict=True)
-        ]
-        name = "Cell" if sum(needs) < 115 else "Small cell" if len(needs) < 10 else "Tiny cell"
-        style, table = self.document.styles[name].style_id, self.document.add_table(0, len(needs))
+        size, widths = _fitted_widths(rows)
+        style = self.document.styles[f"Cell {size}"].style_id
+        table = self.document.add_table(0, len(widths))
         table.autofit = False
         table._tbl.tblPr.insert_element_before(
             _borders("tblBorders", 8, "top", "bottom"), "w:tblLayout", "w:tblLook"
         )
-        # Short cells cannot wrap, so in a crowded table the long ones give way.
-        shares = [need ** (1 if sum(needs) < 115 else 0.6) for need in needs]
-        for column, share in zip(table.columns, shares, strict=True):
-            column.width = Cm(_TEXT_WIDTH * share / sum(shares))
+        margins = "".join(f'<w:{side} w:w="50" w:type="dxa"/>' for side in ("left", "right"))
+        table._tbl.tblPr.insert_element_before(
+            parse_xml(f"<w:tblCellMar {_W}>{margins}</w:tblCellMar>"), "w:tblLook"
+        )
+        for column, width in zip(table.columns, widths, strict=True):
+            column.width = Cm(width)
         for at, texts in enumerate(rows):
             row = table.add_row()
             for flag in ("cantSplit", "tblHeader")[: 1 if at else 2]:
@@ -108,7 +129,7 @@ class _Document:
                     paragraph.paragraph_format.keep_with_next = True
                 if not at:
                     cell._tc.get_or_add_tcPr().append(_borders("tcBorders", 4, "bottom"))
-        self.document.add_paragraph(style="Tiny cell")
+        self.document.add_paragraph(style=f"Cell {size}")
 
 
 def write_word(html: str, figures: Mapping[str, Plot], path: Path) -> None:
