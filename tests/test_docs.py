@@ -3,6 +3,8 @@
 import re
 import shlex
 
+import docx
+import pandas as pd
 import pytest
 import yaml
 from conftest import ROOT
@@ -45,6 +47,32 @@ def test_the_commands_for_your_own_data_run(tmp_path, monkeypatch):
     for words in commands(ROOT / "docs/your-data.md"):
         main(words)
     assert (tmp_path / "assigned.csv").exists()
+
+
+def test_the_worked_examples_reach_their_word_tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs/examples.md"
+    exec("".join(blocks(page, "python")), {})
+    for words in commands(page):
+        main(words)
+    for folder, names in (
+        ("trial", ["localized", "advanced"]),
+        ("survey", ["doubtful", "middling", "favourable"]),
+    ):
+        heads = [
+            cell.text for cell in docx.Document(f"{folder}/report.docx").tables[1].rows[0].cells
+        ]
+        assert [head.split()[0] for head in heads[3:-2]] == names
+    trial, survey = (pd.read_csv(f"{folder}/table1.csv") for folder in ("trial", "survey"))
+    assert (
+        trial.query(
+            "column == 'stage' and level == '4' and cluster_name == 'advanced'"
+        ).share.item()
+        > 0.9
+    )
+    assert pd.read_csv("trial/contrasts.csv").estimate.item() == pytest.approx(1.6, abs=0.05)
+    means = survey.query("column == 'imueclt'").set_index("cluster_name")["mean"]
+    assert means["doubtful"] < means["middling"] < means["favourable"]
 
 
 @pages_with("sh")
