@@ -72,20 +72,64 @@ def test_cuts_are_short_and_right_for_ties_zeros_and_values_out_of_range(method)
     for name, cuts in discretizer.cut_points_.items():
         assert sorted(coded[name].unique()) == list(range(len(cuts) + 1)) != [0]
         assert extremes[name].tolist() == [0, len(cuts)]
-        assert not table[name].isin(cuts).any()
+        assert name != "ties" or not table[name].isin(cuts).any()
         assert all(len(f"{cut:.15g}") <= 7 for cut in cuts)
 
 
-def test_quantile_bins_stand_in_where_nothing_separates():
+def test_quantile_bins_stand_in_for_the_marginal_rule_where_nothing_separates():
     rng = np.random.default_rng(0)
+    discretizer = MixtureDiscretizer("marginal", random_state=0)
     with pytest.warns(MultimixWarning, match="one cluster"):
-        coded = MixtureDiscretizer(random_state=0).fit_transform(rng.normal(size=(400, 2)))
+        coded = discretizer.fit_transform(rng.normal(size=(400, 2)))
     assert np.bincount(coded[:, 0].astype(int)).tolist() == [100] * 4
     with pytest.warns(MultimixWarning, match="'noise': it separates no clusters"):
-        discretizer = MixtureDiscretizer(random_state=0).fit(
-            X.assign(noise=rng.normal(size=len(X)))
-        )
+        discretizer.fit(X.assign(noise=rng.normal(size=len(X))))
     assert list(discretizer.fallback_) == ["noise"]
+
+
+@pytest.mark.parametrize("n_columns", [4, 40])
+def test_columns_that_measure_one_thing_get_staggered_cuts_that_keep_more_of_it(n_columns):
+    rng = np.random.default_rng(0)
+    trait = rng.normal(size=1500)
+    table, left = trait[:, None] + rng.normal(0, 0.15, (1500, n_columns)), {}
+    for method in ("information", "quantile"):
+        codes = MixtureDiscretizer(
+            method, total_bins=2 * n_columns, model=Multimix(cells="full"), random_state=0
+        ).fit_transform(table)
+        assert codes.max(axis=0).tolist() == [1] * n_columns
+        left[method] = 1 - stats.spearmanr(codes.sum(axis=1), trait).statistic ** 2
+    assert left["information"] < 0.5 * left["quantile"]
+
+
+def test_heaps_at_either_end_get_bins_of_their_own_and_other_cuts_are_round():
+    rng = np.random.default_rng(0)
+    trait = rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 3))
+    table = pd.DataFrame(
+        {
+            "score": (55 + 25 * trait[:, 0]).clip(0, 100),
+            "cost": np.exp(trait[:, 1]) * (rng.random(2000) < 0.9),
+            "weight": 73.123 + 9 * trait[:, 2],
+        }
+    )
+    discretizer = MixtureDiscretizer(total_bins=12, random_state=0).fit(table)
+    codes = discretizer.transform(table)
+    for name, heap in (("score", 0), ("score", 100), ("cost", 0)):
+        (code,) = codes[name][table[name] == heap].unique()
+        assert (table[name][codes[name] == code] == heap).all()
+    assert not (discretizer.cut_points_["weight"] % 1).any()
+
+
+@quiet
+@pytest.mark.parametrize("method", ["information", "quantile", "kmeans"])
+@pytest.mark.parametrize("kind", ["frequency", "sampling"])
+def test_cuts_follow_the_weights(method, kind):
+    table = np.random.default_rng(0).uniform(0, 100, (2000, 1))
+    weights = np.where(table[:, 0] < 20, 40, table[:, 0] < 90) * (0.37 if kind == "sampling" else 1)
+    discretizer = MixtureDiscretizer(
+        method, total_bins=4, model=Multimix(weight_kind=kind), random_state=0
+    )
+    unweighted = discretizer.fit(table).cut_points_[0]
+    assert (discretizer.fit(table, sample_weight=weights).cut_points_[0] < unweighted - 2).all()
 
 
 def test_cut_points_are_saved_with_the_model(tmp_path, model):

@@ -189,6 +189,15 @@ class Schema:
             )
         return self._training_positions
 
+    def as_fitted(self, source: Source, result: Any) -> Any:
+        """scikit-learn takes a transformer's output by position, so it has the order of fitting."""
+        if source.frame is None or not self.by_name or tuple(source.names) == self.names:
+            return result
+        where = self.positions(source)
+        return result.iloc[
+            :, [where[n] for n in dict.fromkeys([*self.names, *where]) if n in where]
+        ]
+
 
 def _ordered_levels(raw: RawColumn, order: Sequence[Any] | None) -> tuple[Any, ...]:
     levels = raw.levels()

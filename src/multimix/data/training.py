@@ -15,7 +15,7 @@ from multimix.data.source import Source
 from multimix.data.table import Survey, Table
 
 
-def _checked_weights(sample_weight: Any, source: Source, kind: str) -> np.ndarray | None:
+def checked_weights(sample_weight: Any, source: Source, kind: str) -> np.ndarray | None:
     """Sampling weights are scaled to a mean of one, so that criteria count real rows."""
     if kind not in ("frequency", "sampling"):
         raise DataError(f"weight_kind must be 'frequency' or 'sampling', not {kind!r}.")
@@ -53,7 +53,7 @@ def encode(
         raise DataError("This model was fitted without covariates.")
     if schema.covariates is not None and covariates is None:
         raise DataError("This model was fitted with covariates: pass covariates= here too.")
-    weights = _checked_weights(sample_weight, source, weight_kind)
+    weights = checked_weights(sample_weight, source, weight_kind)
     table = encode_columns(schema, source)
     if schema.covariates is not None:
         table.whitened_terms[:] = whitened_terms(
@@ -78,7 +78,7 @@ def rows_that_count(
     if len(empty) and np.shape(sample_weight) == (source.n_rows,):
         sample_weight = np.array(source.aligned(sample_weight, "sample_weight"), float)
         sample_weight[empty] = 0
-    weights = _checked_weights(sample_weight, source, weight_kind)
+    weights = checked_weights(sample_weight, source, weight_kind)
     if not len(empty) and (weights is None or weights.all()):
         return None, source, weights, covariates
     counts = np.ones(source.n_rows, bool) if weights is None else weights > 0

@@ -39,11 +39,16 @@ def range_text(low: float, high: float, digits: int = 15) -> str:
     return f"{lower} and above" if math.isinf(high) else f"{lower} to below {upper}"
 
 
-def shortest_between(low: float, high: float) -> float:
-    """A number with few digits between `low` and `high`, near their middle."""
+def roundest(low: float, high: float, or_high: bool = False) -> float:
+    """A number with few digits above `low` and below `high`, near their middle."""
+    low, high = float(low), float(high)
     middle, first = low / 2 + high / 2, -math.floor(math.log10(max(abs(low), abs(high)))) - 1
-    rounded = (round(middle, digits) + 0.0 for digits in range(first, first + 19))
-    return next((cut for cut in rounded if low < cut < high), high)
+    rounded = (
+        round(near, digits) + 0.0
+        for digits in range(first, first + 19)
+        for near in (middle, high)[: 1 + or_high]
+    )
+    return next((cut for cut in rounded if low < cut < high or (or_high and cut == high)), high)
 
 
 def readable(cuts: Any, ordered: np.ndarray) -> np.ndarray:
@@ -55,7 +60,7 @@ def readable(cuts: Any, ordered: np.ndarray) -> np.ndarray:
     for at in np.unique(ordered.searchsorted(cuts)):
         if 0 < at < len(ordered):
             low, high = ordered[max(at - 1 - slack, 0)], ordered[min(at + slack, len(ordered) - 1)]
-            cut = shortest_between(float(low), float(high))
+            cut = roundest(low, high)
             short[ordered.searchsorted(cut)] = cut
     return np.sort(list(short.values()))
 

@@ -1,182 +1,197 @@
-"""Cut all columns jointly, to keep the most information about the clusters.
+"""Cut all columns jointly, so that the codes keep the most of the whole row.
 
-Rows, half real and half simulated, carry their cluster probabilities as targets. An additive model
-on the bins is fitted to them a column at a time: with the other columns held fixed, a Newton step
-makes the best cuts a one-dimensional dynamic programme. Every column starts with many bins, and
-the bins worth least are taken away.
+A cut is a yes-or-no feature. Cuts are chosen, and then exchanged, so that a linear regression on
+all of them best rebuilds the columns' ranks and the cluster probabilities. A cut that repeats what
+other columns' cuts tell gains nothing, which staggers those of columns that measure the same thing.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import entr, softmax
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.linalg.blas import dger
 from scipy.stats import rankdata
 
+from multimix.base.limits import LEAST_ROWS_SHOWN
 from multimix.base.seeds import stream
-from multimix.data.columns import Categorical, Numeric
+from multimix.data.columns import Numeric
 from multimix.data.table import Table
+from multimix.discretize.bins import roundest
 from multimix.discretize.rules import quantile_cuts
 from multimix.model import drawing
 from multimix.model.mixture import FittedMixture
 
-_CANDIDATES = 48  # fine bins per column, whose edges are the possible cuts
-_MOST_BINS = 8  # per column, unless the total asks for more
-_ROWS = 12_000
-_PRICE = 0.002  # with no total given, a bin must keep this share of the clusters' entropy
-_MOST_AXES = 8
-_RIDGE = 1e-4  # per row
-_DOUBT = 0.25  # targets are softened until they keep this share of the clusters' entropy
-_BLURRED = 0.4  # with this share of their entropy left, the clusters alone place the cuts
-_SHAPE, _LEAST_SHAPE = 4.0, 0.02  # the axes' weight, for sharp and for blurred clusters
+_CANDIDATES = 32  # possible bins per column
+_ROWS = 4_000  # simulated ones, and at most so many real ones
+_BLOCK = 32  # columns that are cut together
+_SHARED = 0.5  # directions are stretched by this power of their variance, so shared ones count more
+_CLUSTERS = 0.2  # their weight beside that of all columns
+_SLACK = 0.02  # of its gain, which a cut gives up to be rounder
 
 
-def _best_segments(
-    pull: np.ndarray, weight: np.ndarray, most: int, ridge: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """For 1 to `most` runs of fine bins: the best gain, and where each last run starts."""
-    pulls, weights = (np.pad(a.cumsum(axis=1), ((0, 0), (1, 0))) for a in (pull, weight))
-    span = np.abs(weights[:, None, :] - weights[:, :, None])
-    gain = ((pulls[:, None, :] - pulls[:, :, None]) ** 2 / (span + ridge)).sum(axis=0) / 2
-    gain[np.tril_indices(len(gain))] = -np.inf
-    best, starts = [gain[0]], [np.zeros(len(gain), dtype=int)]
-    for _ in range(1, most):
-        options = best[-1][:, None] + gain
-        best.append(options.max(axis=0))
-        starts.append(options.argmax(axis=0))
-    return np.array(best)[:, -1], np.array(starts)
+def usual_total(n_rows: float, n_columns: int) -> int:
+    """More rows can fill more bins."""
+    return n_columns * min(max(round(0.75 * n_rows ** (1 / 3)), 3), 8)
 
 
-class _Goal:
-    """What the bins should predict, and the additive model's present predictions.
+def _heap_cuts(ordered: np.ndarray) -> list[float]:
+    """Those that part off a lowest or highest value that is far commoner than its neighbours."""
+    values, counts = np.unique(ordered, return_counts=True)
+    least = max(0.05 * len(ordered), 2 * LEAST_ROWS_SHOWN)
+    ends = ((0, counts[1:4], values[1:2]), (-1, counts[-4:-1], values[-1:]))
+    heaps = [
+        (counts[end], above[0])
+        for end, beside, above in ends
+        if len(beside) and counts[end] >= max(least, 2 * beside.max())
+    ]
+    return [above for _, above in sorted(heaps, reverse=True)]
 
-    The first rows are the clusters, under a logit. The others are the leading principal axes
-    of the columns' ranks, under least squares: they place the cuts that the clusters leave free.
-    """
 
-    def __init__(self, shares: np.ndarray, axes: np.ndarray, stiffness: float) -> None:
-        self.n_clusters, self.stiffness = len(shares), stiffness
-        self.targets = np.vstack([shares, axes])
-        self.scores = np.zeros_like(self.targets)
-        self.scores[: self.n_clusters] = np.log(shares.mean(axis=1))[:, None]
+def _candidates(ordered: np.ndarray, count: int) -> tuple[np.ndarray, list[int]]:
+    """Round cuts at about even ranks, and which of them part off a heap."""
+    heaps = ordered.searchsorted(_heap_cuts(ordered))
+    places = np.union1d(ordered.searchsorted(quantile_cuts(ordered, count)), heaps)
+    reach, is_coarse = (
+        len(ordered) // (2 * count + 1),
+        np.count_nonzero(np.diff(ordered)) < _CANDIDATES,
+    )
+    cuts = {}
+    for at in places.tolist():
+        free = 0 if is_coarse or at in heaps else reach
+        low, high = ordered[max(at - 1 - free, 0)], ordered[min(at + free, len(ordered) - 1)]
+        # Between a few values, a cut that equals one of them would be easy to misread.
+        cut = roundest(low, high, or_high=not is_coarse)
+        cuts[int(ordered.searchsorted(cut))] = cut
+    order = sorted(cuts)
+    return np.array([cuts[at] for at in order]), [order.index(at) for at in heaps]
 
-    def newton_sums(self, fine: np.ndarray, n_fine: int) -> tuple[np.ndarray, np.ndarray]:
-        """The slope and the curvature of the objective, summed within each fine bin."""
-        k = self.n_clusters
-        fitted = np.exp(self.scores[:k] - self.scores[:k].max(axis=0))
-        fitted /= fitted.sum(axis=0)
-        slopes = [
-            *(self.targets[:k] - fitted),
-            *(self.stiffness * (self.targets[k:] - self.scores[k:])),
+
+def _digits(cut: float) -> int:
+    return len(f"{abs(cut):.12e}".partition("e")[0].rstrip("0"))
+
+
+class _Regression:
+    """The cross-products of all possible cuts and the targets, swept on the chosen cuts."""
+
+    def __init__(self, steps: np.ndarray, targets: np.ndarray) -> None:
+        self.count, self.chosen = len(steps), np.zeros(len(steps), bool)
+        products = np.hstack([steps @ steps.T, steps @ targets.T.astype(steps.dtype)])
+        self.products = np.asfortranarray(products, float)
+        self.products[np.diag_indices(self.count)] += 0.002  # a ridge; a median's cut has 0.25
+
+    def toggle(self, at: int) -> None:
+        row, column = self.products[at].copy(), self.products[:, at].copy()
+        dger(-1 / row[at], column, row, a=self.products, overwrite_a=True)
+        self.products[at], self.products[:, at] = row / row[at], -column / row[at]
+        self.products[at, at], self.chosen[at] = 1 / row[at], not self.chosen[at]
+
+    def gains(self) -> np.ndarray:
+        explained = (self.products[:, self.count :] ** 2).sum(axis=1)
+        return np.where(self.chosen, -1.0, explained / self.products.diagonal())
+
+
+def _targets(ranks: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """`ranks` and `shares` are centered, with a row for each column and cluster."""
+    variances, axes = np.linalg.eigh(ranks @ ranks.T)
+    parts = [(axes * (variances.clip(0) + 0.05) ** _SHARED).T @ ranks, shares]
+    return np.vstack(
+        [
+            part * math.sqrt(weight / ((part**2).sum() + 1e-12))
+            for part, weight in zip(parts, (1, _CLUSTERS), strict=True)
         ]
-        weight = np.tile(self.stiffness * np.bincount(fine, minlength=n_fine), (len(slopes), 1))
-        weight[:k] = [
-            np.bincount(fine, by_row, n_fine) for by_row in fitted * (1 - fitted) * (k / (k - 1))
-        ]
-        return np.array([np.bincount(fine, by_row, n_fine) for by_row in slopes]), weight
+    )
 
 
-class _Term:
-    """One column's part of the additive model."""
+def _cut_block(
+    values: np.ndarray,
+    ordered: list[np.ndarray],
+    targets: np.ndarray,
+    weights: np.ndarray,
+    total: int,
+) -> list[np.ndarray]:
+    count = max(_CANDIDATES, 3 * total // len(values))
+    found = [_candidates(own, count) for own in ordered]
+    cuts, sizes = np.concatenate([own for own, _ in found]), [len(own) for own, _ in found]
+    owner, digits = np.repeat(np.arange(len(found)), sizes), np.array(list(map(_digits, cuts)))
+    steps = np.vstack(
+        [row >= own[:, None] for row, (own, _) in zip(values, found, strict=True)], dtype=np.float32
+    )
+    steps -= (steps @ weights.astype(np.float32))[:, None]
+    steps *= np.sqrt(weights, dtype=np.float32)
+    regression, n_cuts = _Regression(steps, targets), min(total - len(values), len(cuts))
+    # Each column's larger heap comes first. A second one must leave every column a cut.
+    firsts = np.cumsum([0, *sizes])
+    heaps = [
+        [firsts[j] + own[rank] for j, (_, own) in enumerate(found) if own[rank:]] for rank in (0, 1)
+    ]
+    fixed = heaps[0][:n_cuts] + heaps[1][: max(0, n_cuts - len(values))]
+    for at in dict.fromkeys(fixed):
+        regression.toggle(at)
 
-    def __init__(self, fine: np.ndarray, n_fine: int, goal: _Goal, n_bins: int | None) -> None:
-        self.fine, self.goal, self.n_bins = fine, goal, n_bins  # no bins for a categorical column
-        self.effects = np.zeros((len(goal.targets), n_fine))
-        self.starts = np.arange(n_fine)
-        self.last_bin_worth = np.inf
-
-    def refit(self) -> None:
-        n_fine = self.effects.shape[1]
-        pull, weight = self.goal.newton_sums(self.fine, n_fine)
-        pull += weight * self.effects
-        ridge = _RIDGE * len(self.fine)
-        if self.n_bins is not None:
-            gains, starts = _best_segments(pull, weight, self.n_bins, ridge)
-            self.last_bin_worth = (
-                (gains[-1] - gains[-2]) / len(self.fine) if self.n_bins > 1 else np.inf
-            )
-            ends = [n_fine]
-            for row in starts[::-1]:
-                ends.append(row[ends[-1]])
-            self.starts = np.array(ends[:0:-1])
-        levels = np.add.reduceat(pull, self.starts, axis=1) / (
-            np.add.reduceat(weight, self.starts, axis=1) + ridge
+    def add_best() -> int:
+        gains, uncut = regression.gains(), ~np.isin(owner, owner[regression.chosen])
+        gains = np.where(uncut, gains, -1.0) if uncut.any() else gains
+        close = np.flatnonzero(
+            (gains >= (1 - _SLACK) * gains.max()) & (owner == owner[gains.argmax()])
         )
-        effects = np.repeat(levels, np.diff(self.starts, append=n_fine), axis=1)
-        step = np.clip(effects - self.effects, -3, 3)
-        self.goal.scores += step.take(self.fine, axis=1)
-        self.effects += step
+        regression.toggle(at := int(close[np.lexsort([-gains[close], digits[close]])[0]]))
+        return at
 
-
-def _softened(posterior: np.ndarray, entropy: float) -> np.ndarray:
-    """Between well-parted clusters any cut would do, so doubt is added."""
-    logs = np.log(np.maximum(posterior, 1e-80))
-    for sharpness in 0.7 ** np.arange(12):
-        shares = softmax(sharpness * logs, axis=0)
-        if entr(shares).sum(axis=0).mean() >= _DOUBT * entropy:
-            break
-    return shares
-
-
-def _principal_axes(values: np.ndarray) -> np.ndarray:
-    """(axes, rows) from (columns, rows), with a total variance of at most one."""
-    ranks = rankdata(values, axis=1)
-    ranks -= ranks.mean(axis=1, keepdims=True)
-    ranks /= np.sqrt(ranks.var(axis=1).sum()) or 1.0
-    return np.linalg.eigh(ranks @ ranks.T)[1][:, -_MOST_AXES:].T @ ranks
+    free = [add_best() for _ in range(n_cuts - regression.chosen.sum())]
+    for turn in [*range(len(free))] * 2:
+        regression.toggle(free[turn])
+        free[turn] = add_best()
+    return [cuts[regression.chosen & (owner == j)] for j in range(len(found))]
 
 
 def joint_cuts(
     mixture: FittedMixture,
     table: Table,
     ordered: Mapping[Numeric, np.ndarray],
-    total: int | None,
+    total: int,
     seed: int,
 ) -> dict[Numeric, np.ndarray]:
-    """`table` holds training rows, and `ordered` the sorted values of the columns to cut."""
-    rng = stream(seed, "cuts")
-    rows = table.take(rng.integers(table.n_rows, size=_ROWS))
-    simulated = rows.take(slice(_ROWS // 2))
+    """`table` holds training rows, and `ordered` the sorted values of the columns to cut.
+
+    Rows from the mixture get half of the weight, which steadies the cuts of a small table.
+    """
+    rng, columns = stream(seed, "cuts"), list(ordered)
+    simulated = table.take(np.linspace(0, table.n_rows - 1, _ROWS).astype(int))
     drawing.draw_into(mixture.smoothed, simulated, rng)
-    for column in mixture.columns:
-        rows[column][: simulated.n_rows] = simulated[column]
-    rows = drawing.completed(mixture, rows, rng)
-    posterior, entropy = mixture.probabilities(rows).T, float(entr(mixture.weights).sum())
-    sharpness = max(0.0, 1 - entr(posterior).sum(axis=0).mean() / (_BLURRED * entropy))
-    axes = _principal_axes(np.array([rows[column] for column in ordered]))
-    goal = _Goal(_softened(posterior, entropy), axes, entropy * (_LEAST_SHAPE + _SHAPE * sharpness))
-    most = _MOST_BINS if total is None else max(_MOST_BINS, 2 * total // len(ordered))
-    fewest = 2 if total is None or total >= 2 * len(ordered) else 1
-    candidates = {
-        column: quantile_cuts(values, max(_CANDIDATES, 2 * most))
-        for column, values in ordered.items()
-    }
-    cut = {
-        column: _Term(
-            cuts.searchsorted(column.decode(rows[column]), "right"),
-            len(cuts) + 1,
-            goal,
-            min(most, len(cuts) + 1),
+    parts = drawing.completed(mixture, table.sample(_ROWS, rng), rng), simulated
+    weights = np.concatenate([np.full(part.n_rows, 0.5 / part.n_rows) for part in parts])
+
+    def centered(rows: np.ndarray) -> np.ndarray:
+        return (rows - (rows @ weights)[:, None]) * np.sqrt(weights)
+
+    values = np.array(
+        [np.concatenate([column.decode(part[column]) for part in parts]) for column in columns]
+    )
+    values += 1e-7 * values.std(
+        axis=1, keepdims=True
+    )  # decoding may put a value just below its cut
+    ranks = centered(rankdata(values, axis=1))
+    ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-12
+    shares = centered(np.vstack([mixture.probabilities(part) for part in parts]).T)
+    order = np.arange(len(columns))
+    if len(columns) > _BLOCK:  # so that columns which are alike share a block
+        order = leaves_list(
+            linkage(
+                1 - np.abs(ranks @ ranks.T)[np.triu_indices(len(order), 1)].clip(max=1), "average"
+            )
         )
-        for column, cuts in candidates.items()
-    }
-    terms = list(cut.values()) + [
-        _Term(rows[column].astype(np.intp), len(column.levels), goal, None)
-        for column in mixture.columns
-        if isinstance(column, Categorical)
-    ]
-    settled = -3  # sweeps since a bin was taken away; the first few only fit
-    while settled < 3:
-        for term in terms:
-            term.refit()
-        settled += 1
-        spare = sorted(
-            (t for t in cut.values() if (t.n_bins or 0) > fewest), key=lambda t: t.last_bin_worth
+    cuts, left = dict[Numeric, np.ndarray](), len(columns)
+    for block in np.array_split(order, -(-len(order) // _BLOCK)):
+        share = total * len(block) // left
+        own = [columns[at] for at in block]
+        targets = _targets(ranks[block], shares * (mixture.n_clusters > 1))
+        cuts |= dict(
+            zip(
+                own,
+                _cut_block(values[block], [ordered[c] for c in own], targets, weights, share),
+                strict=True,
+            )
         )
-        if total is None:
-            excess = sum(term.last_bin_worth < _PRICE * entropy for term in spare)
-        else:
-            excess = sum(term.n_bins or 0 for term in cut.values()) - total
-        if settled > 0 and excess > 0:
-            for term in spare[: max(1, min(excess, len(spare)) // 2)]:
-                term.n_bins, settled = (term.n_bins or 0) - 1, 0
-    return {column: candidates[column][term.starts[1:] - 1] for column, term in cut.items()}
+        total, left = total - share, left - len(block)
+    return cuts

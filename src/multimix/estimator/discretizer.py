@@ -1,6 +1,5 @@
 """The scikit-learn transformer."""
 
-import math
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict
@@ -18,16 +17,40 @@ from multimix.base.seeds import as_seed
 from multimix.data.columns import Numeric
 from multimix.data.schema import Schema, require_columns
 from multimix.data.source import Source
+from multimix.data.table import Table
+from multimix.data.training import checked_weights
 from multimix.discretize import rules
 from multimix.discretize.bins import Bins, Coder
-from multimix.discretize.information import joint_cuts
+from multimix.discretize.information import joint_cuts, usual_total
 from multimix.estimator.mixture import Multimix
 from multimix.estimator.search import select_model
+from multimix.model.mixture import FittedMixture
 from multimix.model.profiles import column_separation
 
 METHODS = ("information", "marginal", "univariate", "quantile", "kmeans")
 _PLAIN_BINS = 4  # per column, for quantile and k-means bins when no total is given
 _UNIVARIATE_ROWS = 20_000
+_WEIGHTED_ROWS = 200_000
+
+
+def _repeated(weights: np.ndarray | None) -> np.ndarray | None:
+    """Row numbers, each repeated in proportion to its weight."""
+    if weights is None:
+        return None
+    most = max(len(weights), _WEIGHTED_ROWS)
+    scale = 1.0 if weights.sum() <= most and not (weights % 1).any() else most / weights.sum()
+    counts = np.diff((weights.cumsum() * scale).round().astype(int), prepend=0)
+    return np.repeat(np.arange(len(weights)), counts)
+
+
+def _sorted(values: np.ndarray) -> np.ndarray:
+    return np.sort(values[np.isfinite(values)])
+
+
+def _without_ends(ordered: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The cuts are saved, and one among the outermost `rows` would give their values away."""
+    few = LEAST_ROWS_SHOWN
+    return ordered.clip(rows[few - 1], rows[-few]) if len(rows) > 6 * few else ordered
 
 
 class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -37,14 +60,14 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ----------
     method : str
         "information": ordered intervals, chosen jointly to keep the most information about the
-        clusters. "marginal": the cluster whose marginal density is highest. "univariate": the
+        whole row. "marginal": the cluster whose marginal density is highest. "univariate": the
         same, from a mixture for each column alone. "quantile" and "kmeans": plain bins.
     total_bins : int or None
         Bins over all continuous columns; None lets the method choose. The marginal and
         univariate rules have one code per component instead.
     model : Multimix or None
         Used as it is if fitted, and fitted if not. With None, `select_model` finds one.
-    categorical, continuous, random_state, n_jobs
+    categorical, continuous, weight_kind, random_state, n_jobs
         As for `Multimix`.
 
     Attributes
@@ -66,6 +89,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         model: Multimix | None = None,
         categorical: Sequence[Hashable] | None = None,
         continuous: Sequence[Hashable] | None = None,
+        weight_kind: str = "frequency",
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -74,6 +98,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.model = model
         self.categorical = categorical
         self.continuous = continuous
+        self.weight_kind = weight_kind
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -82,18 +107,27 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Any, y: Any = None, *, covariates: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, covariates: Any = None
+    ) -> Self:
         """Choose the cuts. `y` is ignored; `covariates` are for a model that has them."""
         if self.method not in METHODS:
             raise DataError(f"method must be one of {quoted(METHODS)}, not {self.method!r}.")
         source, seed = Source(X), as_seed(self.random_state)
-        model = self._mixture(X, seed, covariates)
-        kinds = as_names(self.categorical), as_names(self.continuous)
-        schema = Schema.infer(source, *kinds) if model is None else model.schema_
+        weights = checked_weights(sample_weight, source, self.weight_kind)
+        model = self._mixture(X, seed, {"sample_weight": weights, "covariates": covariates})
+        rows, kinds = _repeated(weights), (as_names(self.categorical), as_names(self.continuous))
+        counted = source if rows is None else source.take(np.unique(rows))
+        schema = Schema.infer(counted, *kinds) if model is None else model.schema_
         where, ordered = schema.positions(source, type(self).__name__), {}
         for column in schema.numeric:
             values = source.column(where[column.name]).numbers.astype(float)
-            ordered[column] = np.sort(values[np.isfinite(values)])
+            ordered[column] = _sorted(values if rows is None else values[rows])
+            if self.method in ("information", "marginal"):
+                is_copied = rows is not None and model.weight_kind == "sampling"  # type: ignore[union-attr]
+                ordered[column] = _without_ends(
+                    ordered[column], _sorted(values) if is_copied else ordered[column]
+                )
         if self.total_bins is not None:
             require_count(
                 "total_bins, with a bin for each continuous column,", self.total_bins, len(ordered)
@@ -106,24 +140,27 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             bins = self._univariate(ordered, seed)
         else:
             assert model is not None
-            bins = self._from_mixture(model, source, covariates, ordered, seed)
+            table = model.mixture_.encode(source, None, covariates)
+            bins = self._from_mixture(
+                model.mixture_, table if rows is None else table.take(rows), ordered, seed
+            )
         self._adopt(model, schema, {column.name: bins[column] for column in ordered})
         for reason in dict.fromkeys(self.fallback_.values()):
             names = [name for name, why in self.fallback_.items() if why == reason]
             warn(f"Quantile bins were used for {quoted(names)}: {reason}.")
         return self
 
-    def _mixture(self, X: Any, seed: int, covariates: Any) -> Multimix | None:
+    def _mixture(self, X: Any, seed: int, rows: dict[str, Any]) -> Multimix | None:
         if self.model is not None:
-            return self._given(self.model, X, covariates)
+            return self._given(self.model, X, rows)
         if self.method not in ("information", "marginal"):
             return None
         kinds: dict[str, Any] = {"categorical": self.categorical, "continuous": self.continuous}
         return select_model(
-            X, covariates=covariates, random_state=seed, n_jobs=self.n_jobs, **kinds
+            X, weight_kind=self.weight_kind, random_state=seed, n_jobs=self.n_jobs, **kinds, **rows
         ).best_
 
-    def _given(self, model: Multimix, X: Any, covariates: Any) -> Multimix:
+    def _given(self, model: Multimix, X: Any, rows: dict[str, Any]) -> Multimix:
         """The given model, which must agree with this discretizer's own settings."""
         if not hasattr(model, "mixture_"):
             own = {name: getattr(self, name) for name in ("random_state", "n_jobs")}
@@ -131,7 +168,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             for kind in ("categorical", "continuous"):
                 names = [*as_names(getattr(model, kind)), *as_names(getattr(self, kind))]
                 settings[kind] = list(dict.fromkeys(names)) or None
-            model = clone(model).set_params(**settings).fit(X, covariates=covariates)
+            model = clone(model).set_params(**settings).fit(X, **rows)
         columns = model.schema_.named
         for kind, has_levels in (("categorical", True), ("continuous", False)):
             require_columns(names := as_names(getattr(self, kind)), columns)
@@ -173,47 +210,23 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return bins
 
     def _from_mixture(
-        self,
-        model: Multimix,
-        source: Source,
-        covariates: Any,
-        ordered: dict[Numeric, np.ndarray],
-        seed: int,
+        self, mixture: FittedMixture, table: Table, ordered: dict[Numeric, np.ndarray], seed: int
     ) -> dict[Numeric, Bins]:
-        mixture, bins, few = model.mixture_, {}, LEAST_ROWS_SHOWN
-        # The cuts are saved, and one among the outermost rows would give their values away.
-        ordered = {
-            column: values.clip(values[few - 1], values[-few]) if len(values) > 6 * few else values
-            for column, values in ordered.items()
-        }
-        n, entropy = (
-            mixture.sizes.sum() / mixture.survey.row_weight,
-            -mixture.weights @ np.log(mixture.weights),
-        )
-        # Less information than BIC would pay a mean per cluster for is no separation.
-        least = (mixture.n_clusters - 1) * math.log(n) / (2 * n) * (self.method == "information")
-        uninformative = [c for c in ordered if column_separation(mixture, c) * entropy <= least]
+        if self.method == "information" and ordered:
+            n_rows = mixture.sizes.sum() / mixture.survey.row_weight / mixture.survey.effect
+            total = self.total_bins or usual_total(n_rows, len(ordered))
+            cuts = joint_cuts(mixture, table, ordered, total, seed)
+            return {column: Bins.ordered(at) for column, at in cuts.items()}
         reason = (
             "it separates no clusters" if mixture.n_clusters > 1 else "the mixture has one cluster"
         )
-        for (column, values), count in zip(
-            ordered.items(), self._even_counts(len(ordered)), strict=True
-        ):
-            if column in uninformative:
-                bins[column] = Bins.ordered(rules.quantile_cuts(values, count), reason)
-            elif self.method == "marginal":
-                bins[column] = rules.marginal_bins(mixture.marginals[column], column)
-        if separating := {
-            column: values for column, values in ordered.items() if column not in bins
-        }:
-            left = self.total_bins and self.total_bins - sum(
-                len(binned.codes) for binned in bins.values()
-            )
-            cuts = joint_cuts(
-                mixture, mixture.encode(source, None, covariates), separating, left, seed
-            )
-            bins |= {column: Bins.ordered(at) for column, at in cuts.items()}
-        return bins
+        pairs = zip(ordered.items(), self._even_counts(len(ordered)), strict=True)
+        return {
+            column: rules.marginal_bins(mixture.marginals[column], column)
+            if column_separation(mixture, column) > 0
+            else Bins.ordered(rules.quantile_cuts(values, count), reason)
+            for (column, values), count in pairs
+        }
 
     def _adopt(self, model: Multimix | None, schema: Schema, bins: dict[Hashable, Bins]) -> None:
         self.model_, self.schema_, self.bins_ = model, schema, bins
@@ -245,11 +258,7 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if codes is None:
             name = list(self.bins_)[np.isinf(values).any(axis=0).argmax()]
             raise DataError(f"Column {str(name)!r} holds an infinite value.")
-        coded, fitted = source.with_columns(positions, codes), self.schema_.names
-        if source.frame is None or not self.schema_.by_name or tuple(source.names) == fitted:
-            return coded
-        # scikit-learn takes the output by position, so it has the order of fitting.
-        return coded.iloc[:, [where[n] for n in dict.fromkeys([*fitted, *where]) if n in where]]
+        return self.schema_.as_fitted(source, source.with_columns(positions, codes))
 
     def save(self, path: Any, *, missing_codes: Sequence[Any] | None = None) -> None:
         """Write the mixture's `model.json`, with these cut points in it."""

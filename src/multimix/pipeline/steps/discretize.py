@@ -22,7 +22,7 @@ def run(
     discretizer = MixtureDiscretizer(
         method, total_bins=total_bins, model=Multimix.load(model), random_state=seed
     )
-    discretizer.fit(data.X, covariates=data.covariates)
+    discretizer.fit(data.X, sample_weight=data.series("weights"), covariates=data.covariates)
     discretizer.save(model_with_bins, missing_codes=data.missing_codes)
     coded = outputs.with_columns(data.frame, discretizer.transform(data.X))
     write_csv(data.with_blank_rows(coded), discretized)
