@@ -82,6 +82,9 @@ missingness:
   not_at_random: false  # true deletes high values more often
   max_rows: 5000  # a larger table is sampled for this study
 
+impute:
+  method: auto  # or average, of ten larger mixtures; or model, for the chosen one
+
 discretize:
   method: information  # or marginal, univariate, quantile, kmeans
   total_bins: null  # over all continuous columns; null lets the method choose

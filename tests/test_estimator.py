@@ -12,7 +12,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from multimix import DataError, MixtureDiscretizer, Multimix, MultimixWarning, inject_missing
+from multimix import (
+    DataError,
+    MixtureDiscretizer,
+    MixtureImputer,
+    Multimix,
+    MultimixWarning,
+    inject_missing,
+)
 from multimix.datasets import make_children
 
 quiet = pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
@@ -20,7 +27,13 @@ quiet = pytest.mark.filterwarnings("ignore::multimix.MultimixWarning")
 
 @quiet
 @parametrize_with_checks(
-    [Multimix(), Multimix(2), MixtureDiscretizer(), MixtureDiscretizer("quantile")]
+    [
+        Multimix(),
+        Multimix(2),
+        MixtureDiscretizer(),
+        MixtureDiscretizer("quantile"),
+        MixtureImputer(),
+    ]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -85,7 +85,10 @@ def test_missing_values_are_summed_out_and_filled_in(family, data):
     X, covariates, table, mixture, rng = data.draw(problems(family))
     nothing = mixture.encode(Source(X.mask(X.notna())), None, covariates)
     np.testing.assert_allclose(mixture.row_log_likelihoods(nothing), 0, atol=1e-9)
-    whole, guesses = drawing.completed(mixture, table, rng), drawing.best_guesses(mixture, table)
+    whole, guesses = (
+        drawing.completed(mixture, table, rng),
+        drawing.best_guesses(drawing.expectations(mixture, table)),
+    )
     for column in mixture.columns:
         seen = ~table.missing(column)
         assert not whole.missing(column).any()

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from multimix.data.injection import inject_missing
     from multimix.estimator.discretizer import MixtureDiscretizer
     from multimix.estimator.enumeration import enumerate_models
+    from multimix.estimator.imputer import MixtureImputer
     from multimix.estimator.mixture import Multimix
     from multimix.estimator.search import select_model
     from multimix.files.reading import read_table
@@ -19,6 +20,7 @@ __all__ = [
     "DataError",
     "FitError",
     "MixtureDiscretizer",
+    "MixtureImputer",
     "Multimix",
     "MultimixWarning",
     "enumerate_models",
@@ -34,6 +36,7 @@ _HOMES = {
     "DataError": "base.errors",
     "FitError": "base.errors",
     "MixtureDiscretizer": "estimator.discretizer",
+    "MixtureImputer": "estimator.imputer",
     "Multimix": "estimator.mixture",
     "MultimixWarning": "base.errors",
     "enumerate_models": "estimator.enumeration",

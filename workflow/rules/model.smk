@@ -88,14 +88,13 @@ rule select:
 
 
 rule assign:
-    """Assign every row, impute its missing values, and describe the clusters."""
+    """Assign every row, and describe the clusters."""
     input:
         dataset="work/{dataset}/dataset.parquet",
         model="work/{dataset}/model.json",
         selection="work/{dataset}/selection.npz",
     output:
         assignments="work/{dataset}/out/assignments.csv",
-        imputed="work/{dataset}/out/imputed.csv",
         profiles="work/{dataset}/out/profiles.csv",
         table1="work/{dataset}/out/table1.csv",
         description="work/{dataset}/description.npz",
@@ -113,6 +112,30 @@ rule assign:
         ENVIRONMENT
     shell:
         step("assign")
+
+
+rule impute:
+    """Fill in the missing values."""
+    input:
+        dataset="work/{dataset}/dataset.parquet",
+        model="work/{dataset}/model.json",
+    output:
+        imputed="work/{dataset}/out/imputed.csv",
+    log:
+        "work/logs/{dataset}/impute.log",
+    params:
+        files=named_files,
+        settings=as_json(
+            seed=plan.config["seed"], method=setting("impute.method"), is_searched=plan.is_searched
+        ),
+    threads: plan.table_threads
+    resources:
+        mem_mb=plan.memory,
+        runtime=120,
+    conda:
+        ENVIRONMENT
+    shell:
+        step("impute")
 
 
 rule discretize:

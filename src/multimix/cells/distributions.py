@@ -61,7 +61,7 @@ class Distribution(ABC):
         """A mixture of the components for each row of `shares`, (clusters, components)."""
         return Pooled(self, shares)
 
-    def best_guess(self, posterior: np.ndarray, column: Column) -> np.ndarray:
+    def expected(self, posterior: np.ndarray, column: Column) -> np.ndarray:
         """Each row's mean in the user's units, given its (components, rows) probabilities."""
         linear = column.variable.transform == "none"
         means = column.decode(self.mean()) if linear else self.expect(column.decode)
@@ -108,8 +108,9 @@ class Levels(Distribution):
     def pooled(self, shares: np.ndarray) -> "Levels":
         return Levels(np.einsum("ck,klr->clr", shares, self.probabilities))
 
-    def best_guess(self, posterior: np.ndarray, column: Column) -> np.ndarray:
-        return column.decode((posterior[:, None] * self.probabilities).sum(axis=0).argmax(axis=0))
+    def expected(self, posterior: np.ndarray, column: Column) -> np.ndarray:
+        """(levels, rows) of probabilities."""
+        return (posterior[:, None] * self.probabilities).sum(axis=0)
 
     def residuals(
         self, given: Any, values: np.ndarray, missing: np.ndarray, weights: np.ndarray

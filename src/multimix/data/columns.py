@@ -94,6 +94,7 @@ class Numeric:
     resolution: float = 0.0  # the smallest step between transformed values
     transform: Transform | Grid | None = None
     kind: Kind = "measured"  # counts, and ordered columns on their grid, are not centered or scaled
+    bounds: tuple[float, float] | None = None  # of imputed values, in the user's units
 
     @staticmethod
     def measure(

@@ -32,7 +32,7 @@ def filled(source: Source, table: Table, fills: Mapping[Column, np.ndarray]) -> 
             numbers[holes] = values
             series = pd.Series(numbers, index=series.index)
         frame.isetitem(where[column.name], series)
-    return frame.copy() if source.frame is not None else frame.to_numpy(copy=True)
+    return frame.copy() if source.frame is not None else frame.infer_objects().to_numpy(copy=True)
 
 
 def _with_levels(series: pd.Series, holes: np.ndarray, levels: np.ndarray) -> pd.Series:

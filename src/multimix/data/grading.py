@@ -19,6 +19,7 @@ def graded(
     """`table`, whose rows are not yet merged, with the named columns ready for a latent cell.
 
     With `keep_plain`, numeric columns stay as they were too, before those on their grids.
+    They get the grids' bounds, which are the means of the outermost rows.
     """
     weights = table.weights[: table.n_rows] / table.row_weight
     rows, where = None if (weights == 1).all() else weights, table.schema.positions(source)
@@ -38,5 +39,9 @@ def graded(
         return Numeric(column.name, column.position, transform=grid, kind="ordered")
 
     columns = spread(regraded, table.schema.columns, source.threads)
-    plain = [c for c in table.schema.numeric if keep_plain and c.kind != "ordered"]
+    plain = [
+        replace(column, bounds=tuple(grid.decode(np.array([0, np.inf])).tolist()))
+        for column, grid in zip(table.schema.columns, columns, strict=True)
+        if keep_plain and isinstance(column, Numeric) and column.kind != "ordered"
+    ]
     return reencoded(table, source, table.schema.holding([*plain, *columns]))

@@ -387,7 +387,9 @@ class Multimix(DensityMixin, TransformerMixin, BaseEstimator):
         """A copy of `X` with conditional means and modes in place of missing values."""
         source = Source(X, self.n_jobs)
         table = mixture_of(self).encode(source, None, covariates)
-        return filled(source, table, drawing.best_guesses(self.mixture_, table))
+        return filled(
+            source, table, drawing.best_guesses(drawing.expectations(self.mixture_, table))
+        )
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Any, np.ndarray]:
         """Rows drawn from the model, and their clusters, as `GaussianMixture.sample` gives."""

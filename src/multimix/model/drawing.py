@@ -3,21 +3,31 @@
 import numpy as np
 
 from multimix.cells.distributions import choose, choose_by_component
-from multimix.data.columns import Column
+from multimix.data.columns import Categorical, Column
 from multimix.data.table import Table
 from multimix.model.mixture import FittedMixture
 
 
-def best_guesses(mixture: FittedMixture, table: Table) -> dict[Column, np.ndarray]:
-    """For each column's missing values: the mean in the user's units, or the likeliest level."""
+def expectations(mixture: FittedMixture, table: Table) -> dict[Column, np.ndarray]:
+    """For each column's missing values: the mean in the user's units, or (levels, rows)."""
     mixture = mixture.smoothed
     pieces: dict[Column, list[np.ndarray]] = {column: [] for column in mixture.columns}
     for _, slab in mixture.slabs(table):
         posterior = mixture.responsibilities(slab).T
         for column, given in mixture.conditionals(slab).items():
             rows = np.flatnonzero(slab.missing(column))
-            pieces[column].append(given.at(rows).best_guess(posterior[:, rows], column))
-    return {column: np.concatenate(guesses) for column, guesses in pieces.items()}
+            pieces[column].append(given.at(rows).expected(posterior[:, rows], column))
+    return {column: np.concatenate(parts, axis=-1) for column, parts in pieces.items()}
+
+
+def best_guesses(expected: dict[Column, np.ndarray]) -> dict[Column, np.ndarray]:
+    """Means, within any bounds, and the likeliest levels."""
+    return {
+        column: column.decode(own.argmax(axis=0))
+        if isinstance(column, Categorical)
+        else own.clip(*(column.bounds or (-np.inf, np.inf)))
+        for column, own in expected.items()
+    }
 
 
 def completed(mixture: FittedMixture, table: Table, rng: np.random.Generator) -> Table:

@@ -256,6 +256,8 @@ class Plan:
     def table_threads(self, wildcards: Any) -> int:
         return _MOST_THREADS if self._table_bytes(wildcards.dataset) > _LARGE_BYTES else 1
 
+    def is_searched(self, wildcards: Any) -> bool:
+        return self.datasets[wildcards.dataset]["selection"]["cells"] == "search"
+
     def select_threads(self, wildcards: Any) -> int:
-        searching = self.datasets[wildcards.dataset]["selection"]["cells"] == "search"
-        return _MOST_THREADS if searching else self.table_threads(wildcards)
+        return _MOST_THREADS if self.is_searched(wildcards) else self.table_threads(wildcards)

@@ -140,6 +140,10 @@ class MissingnessSection(Part):
     max_rows: int = Field(default=5000, ge=50)
 
 
+class ImputeSection(Part):
+    method: Literal["auto", "average", "model"] = "auto"
+
+
 class DiscretizeSection(Part):
     method: Method = "information"
     total_bins: Nullable[Positive] = None
@@ -217,6 +221,7 @@ class Entry(Part):
     clusters: WithoutDefaults[ClustersSection] = ClustersSection()
     short_form: WithoutDefaults[ShortFormSection] = ShortFormSection()
     missingness: WithoutDefaults[MissingnessSection] = MissingnessSection()
+    impute: WithoutDefaults[ImputeSection] = ImputeSection()
     discretize: WithoutDefaults[DiscretizeSection] = DiscretizeSection()
     validation: WithoutDefaults[ValidationSection] = ValidationSection()
     report: WithoutDefaults[ReportSection] = ReportSection()
@@ -236,6 +241,7 @@ class Config(Part):
     clusters: ClustersSection = ClustersSection()
     short_form: ShortFormSection = ShortFormSection()
     missingness: MissingnessSection = MissingnessSection()
+    impute: ImputeSection = ImputeSection()
     discretize: DiscretizeSection = DiscretizeSection()
     validation: ValidationSection = ValidationSection()
     report: ReportSection = ReportSection()
@@ -248,6 +254,7 @@ SECTIONS: dict[str, type[Part]] = {
     "clusters": ClustersSection,
     "short_form": ShortFormSection,
     "missingness": MissingnessSection,
+    "impute": ImputeSection,
     "discretize": DiscretizeSection,
     "validation": ValidationSection,
     "report": ReportSection,

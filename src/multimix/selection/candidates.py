@@ -203,6 +203,11 @@ class Fitter:
             )
         return views
 
+    def one_partition(self, count: int, view: int, seed: int) -> np.ndarray:
+        """Labels from one run of k-means, in one of the three views."""
+        table, seeds = self.space.table, np.random.SeedSequence(seed).generate_state(1)
+        return partitions(table, self._views[view], count, seeds, 0)[0, : table.n_rows]
+
     def partitions(self, count: int) -> Iterator[np.ndarray]:
         """Of `n_init` k-means partitions a view: the tightest, and the best few by Wilks's Λ."""
         table, points = self.space.table, self._views[0][:, : self.space.n_rows]

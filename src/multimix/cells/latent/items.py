@@ -28,10 +28,10 @@ from multimix.kernels.caching import kernel
 # "auto" fits a shape, "skew" fits a skew at most, and a transform's name fixes the scale.
 MARGINS = ("auto", "skew", "nominal", "spike", *NAMED)
 _TAIL_REACH = 1.5
-_F = types.float64[::1]
+_F, _READ = types.float64[::1], types.Array(types.float64, 1, "C", readonly=True)
 
 
-@kernel(_F, _F, types.int64, types.int64, _F)
+@kernel(_READ, _F, types.int64, types.int64, _F)
 def _place_knots(constants: Any, shape: Any, n_segments: int, degree: int, table: Any) -> None:
     inputs = view(constants, 0, constants.size), view(shape, 0, shape.size)
     place_knots(inputs[0], inputs[1], n_segments, degree, view(table, 0, table.size))

@@ -17,7 +17,6 @@ def run(
     model: Path,
     selection: Path,
     assignments: Path,
-    imputed: Path,
     profiles: Path,
     table1: Path,
     description: Path,
@@ -38,8 +37,6 @@ def run(
     if not data.roles["id"]:
         assigned[assigned.columns[0]] = range(1, len(assigned) + 1)
     write_csv(assigned, assignments)
-    completed = outputs.with_columns(data.frame, fitted.impute(X, covariates=covariates))
-    write_csv(data.with_blank_rows(completed), imputed)
     rows = fitted.mixture_.encode(Source(X), None, covariates)
     tables = {
         "fitted": fitted.naming_.added_to(fitted_profiles(fitted.mixture_, rows)),
