@@ -44,7 +44,7 @@ def public(name):
         model = select_model(X, real=True, random_state=0, n_jobs=1).best_
         kinds = {"continuous": [column.name for column in model.schema_.numeric]}
         splits = list(holdouts.observed(X, label, 10, 0.0, Deletion(), 0))
-    model.set_params(n_init=4, tol=1e-5, **kinds)
+    model.set_params(n_init=2, tol=1e-4, max_iter=40, **kinds)
     rows = []
     for bins in (2, 3, None):
         total = bins and bins * len(kinds["continuous"])

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.linalg.blas import dger
+from scipy.special import entr
 from scipy.stats import rankdata
 
 from multimix.base.limits import LEAST_ROWS_SHOWN
@@ -26,13 +27,15 @@ _CANDIDATES = 32  # possible bins per column
 _ROWS = 4_000  # simulated ones, and at most so many real ones
 _BLOCK = 32  # columns that are cut together
 _SHARED = 0.5  # directions are stretched by this power of their variance, so shared ones count more
-_CLUSTERS = 0.2  # their weight beside that of all columns
+# The clusters' weight beside that of all columns: if they lie apart, and if so much of their
+# entropy is left that they count as blurred. It rises steeply between the two.
+_APART, _BLURRED, _BLUR = 0.2, 30.0, 0.4
 _SLACK = 0.02  # of its gain, which a cut gives up to be rounder
 
 
 def usual_total(n_rows: float, n_columns: int) -> int:
     """More rows can fill more bins."""
-    return n_columns * min(max(round(0.75 * n_rows ** (1 / 3)), 3), 8)
+    return n_columns * min(max(round(0.75 * n_rows ** (1 / 3)), 3), 6)
 
 
 def _heap_cuts(ordered: np.ndarray) -> list[float]:
@@ -91,14 +94,14 @@ class _Regression:
         return np.where(self.chosen, -1.0, explained / self.products.diagonal())
 
 
-def _targets(ranks: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _targets(ranks: np.ndarray, shares: np.ndarray, cluster_weight: float) -> np.ndarray:
     """`ranks` and `shares` are centered, with a row for each column and cluster."""
     variances, axes = np.linalg.eigh(ranks @ ranks.T)
     parts = [(axes * (variances.clip(0) + 0.05) ** _SHARED).T @ ranks, shares]
     return np.vstack(
         [
             part * math.sqrt(weight / ((part**2).sum() + 1e-12))
-            for part, weight in zip(parts, (1, _CLUSTERS), strict=True)
+            for part, weight in zip(parts, (1, cluster_weight), strict=True)
         ]
     )
 
@@ -173,7 +176,11 @@ def joint_cuts(
     )  # decoding may put a value just below its cut
     ranks = centered(rankdata(values, axis=1))
     ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-12
-    shares = centered(np.vstack([mixture.probabilities(part) for part in parts]).T)
+    shares = np.vstack([mixture.probabilities(part) for part in parts]).T
+    # Almost any cuts keep clusters that lie apart, but overlapping ones need exact cuts.
+    blur = entr(shares).sum(axis=0) @ weights / max(entr(mixture.weights).sum(), 1e-9)
+    shares, cluster_weight = centered(shares), _APART + _BLURRED * min(blur / _BLUR, 1) ** 8
+    cluster_weight *= mixture.n_clusters > 1
     order = np.arange(len(columns))
     if len(columns) > _BLOCK:  # so that columns which are alike share a block
         order = leaves_list(
@@ -185,7 +192,7 @@ def joint_cuts(
     for block in np.array_split(order, -(-len(order) // _BLOCK)):
         share = total * len(block) // left
         own = [columns[at] for at in block]
-        targets = _targets(ranks[block], shares * (mixture.n_clusters > 1))
+        targets = _targets(ranks[block], shares, cluster_weight)
         cuts |= dict(
             zip(
                 own,
