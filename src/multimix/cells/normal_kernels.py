@@ -15,6 +15,7 @@ from multimix.kernels.buffers import copy, fill, helper, round_up, routine, view
 from multimix.kernels.lanes import (
     NARROW,
     WIDE,
+    WIDE_SUMS,
     add_tile_totals,
     any_equal,
     exp,
@@ -55,7 +56,7 @@ class Header(NamedTuple):
     eigensolver: int
     # Where things start in `derived`, after the inverse Cholesky factors (K, p + 1, p).
     peaks: int  # (K, M): the log-density at each normal's mean
-    precision: int  # (p, p, K rounded up to 8)
+    precision: int  # (p, p, K rounded up to a narrow vector)
     # Where things start in `scratch`, after the deviations (K, M, q, BLOCK).
     shares: int  # (K, M, BLOCK): log-densities, then each level's share of its component
     variances: int  # (K, p, BLOCK): conditional variances, if asked for
@@ -241,7 +242,7 @@ def _condition(cell: CellBuffers, block: Block, row: int) -> None:
 
 @helper
 def _distance(inverse: Any, deviations: Any, p: int, i: int) -> Any:
-    """The squared Mahalanobis distance of 32 rows, two whitened coordinates at a time."""
+    """The squared Mahalanobis distance of a vector of rows, two whitened coordinates at a time."""
     distance = wide(0.0)
     for a in range(0, p, 2):
         first, second = wide(0.0), wide(0.0)
@@ -326,20 +327,23 @@ def density(cell: CellBuffers, block: Block) -> int:
 
 
 @routine
-def _add_outer_products(deviations: Any, weights: Any, rows: int, q: int, sums: Any) -> None:
-    for a in range(0, q, 4):
-        for b in range(0, a + 4, 4):
+def _add_outer_products(deviations: Any, weights: Any, rows: int, p: int, sums: Any) -> None:
+    order, q = p + 1, padded_order(p)
+    for a in range(0, order, WIDE_SUMS):
+        for b in range(0, a + 1, 4):
             s0, s1, s2, s3 = wide(0.0), wide(0.0), wide(0.0), wide(0.0)
             for i in range(0, rows, NARROW):
-                tile = load_tile(deviations, b * BLOCK + i, BLOCK) * load_narrow(weights, i)
-                s0 += tile * load_narrow(deviations, a * BLOCK + i)
-                s1 += tile * load_narrow(deviations, (a + 1) * BLOCK + i)
-                s2 += tile * load_narrow(deviations, (a + 2) * BLOCK + i)
-                s3 += tile * load_narrow(deviations, (a + 3) * BLOCK + i)
+                tile, weight = load_tile(deviations, b * BLOCK + i, BLOCK), load_narrow(weights, i)
+                s0 += tile * (load_narrow(deviations, a * BLOCK + i) * weight)
+                s1 += tile * (load_narrow(deviations, (a + 1) * BLOCK + i) * weight)
+                if WIDE_SUMS == 4:
+                    s2 += tile * (load_narrow(deviations, (a + 2) * BLOCK + i) * weight)
+                    s3 += tile * (load_narrow(deviations, (a + 3) * BLOCK + i) * weight)
             add_tile_totals(sums, a * q + b, s0)
             add_tile_totals(sums, (a + 1) * q + b, s1)
-            add_tile_totals(sums, (a + 2) * q + b, s2)
-            add_tile_totals(sums, (a + 3) * q + b, s3)
+            if WIDE_SUMS == 4:
+                add_tile_totals(sums, (a + 2) * q + b, s2)
+                add_tile_totals(sums, (a + 3) * q + b, s3)
 
 
 @cell_kernel
@@ -356,7 +360,7 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
             weights = view(work, 0, BLOCK)
         deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
         sums = view(cell.stats, normal * q * q, q * q)
-        _add_outer_products(deviations, weights, block.rows, q, sums)
+        _add_outer_products(deviations, weights, block.rows, p, sums)
     # The conditional covariances. Sweeping again is cheaper than storing one per pattern.
     copy(view(scratch, s.keys + BLOCK, BLOCK), view(scratch, s.keys, BLOCK), block.rows)
     for row in range(block.rows):

@@ -1,11 +1,10 @@
 """Short vectors of float64 for Numba kernels.
 
 Numba's loop vectoriser cannot keep a tile of sums in registers, and has no vector
-exponential without SVML. These few primitives let kernels say both directly. LLVM lowers
-them to whatever vector width the processor has.
+exponential without SVML. These few primitives let kernels say both directly.
 
-A kernel works on `NARROW` (8) or `WIDE` (32) lanes. In arithmetic a scalar is repeated to the
-width of the other operand, and so is a narrow vector beside a wide one.
+A `NARROW` vector is one of the processor's registers, and a `WIDE` one is four. In arithmetic a
+scalar is repeated to the width of the other operand, and so is a narrow vector beside a wide one.
 """
 
 import operator
@@ -13,14 +12,20 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from multimix.kernels.buffers import address_of, helper
 
-NARROW = 8
-WIDE = 32
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
+    ","
+)
+NARROW = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2  # NEON and SSE have 2
+WIDE = 4 * NARROW
+# How many wide sums fit in the registers beside their operands. AVX2 has 16, and the others 32.
+WIDE_SUMS = 2 if NARROW == 4 else 4
 _DOUBLE = ir.DoubleType()
 _INDEX = ir.IntType(32)
 _FUSE = ("contract",)
@@ -165,7 +170,7 @@ def add_tile_totals(_: Any, buffer: Any, index: Any, tile: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         vector = args[2]
-        for half in (4, 2, 1):
+        for half in (half for half in (4, 2, 1) if half < NARROW):
             low = [2 * half * part + lane for part in range(4) for lane in range(half)]
             vector = _halved(builder, vector, low, half)
         target = _vector_at(context, builder, buffer, args[0], args[1], 4)
@@ -261,12 +266,13 @@ def exp(x: Any) -> Any:
     shifted = x * (1 / _LN2) + (_ROUNDER + 1023)
     whole = shifted - (_ROUNDER + 1023)
     rest = x - whole * _LN2_HIGH - whole * _LN2_LOW
-    coefficient = 1 / 479001600  # 1 / 12!
-    series = rest * 0.0 + coefficient
-    for order in range(12, 0, -1):
-        coefficient *= order
-        series = series * rest + coefficient
-    return series * _low_bits_as_exponent(shifted)
+    coefficient, square = 1 / 479001600, rest * rest  # 1 / 12!
+    even, odd = rest * 0.0 + coefficient, rest * 0.0
+    for order in range(12, 2, -2):  # two sums, so that neither waits for itself
+        odd = odd * square + coefficient * order
+        coefficient *= order * (order - 1)
+        even = even * square + coefficient
+    return (1.0 + (rest + square * (even + odd * rest))) * _low_bits_as_exponent(shifted)
 
 
 @helper
