@@ -1,12 +1,14 @@
 """The distribution of a column on its grid, when its latent value is normal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from multimix.cells.distributions import Distribution, Function, bisect, of_component
 from multimix.cells.latent.items import Item
+from multimix.data.columns import Column
 
 
 def segment_probabilities(knots: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
@@ -31,7 +33,7 @@ class Graded(Distribution):
     def _spike_position(self) -> float:
         return float(self.item.lookup.argmin() + 0.5)
 
-    def _position(self, z: np.ndarray, outer_fraction: np.ndarray | float = 0.5) -> np.ndarray:
+    def _position(self, z: np.ndarray, outer_fraction: np.ndarray) -> np.ndarray:
         """Where latent values lie on the grid. In an open segment they do not say how far."""
         knots = np.array(self.knots)
         s = (knots.searchsorted(z, side="right") - 1).clip(0, len(knots) - 2)
@@ -45,17 +47,32 @@ class Graded(Distribution):
 
     def expect(self, function: Function) -> np.ndarray:
         """Each segment counts at its mean latent value."""
-        knots, center, spread = (
-            np.array(self.knots)[:, None],
-            self.center[:, None],
-            self.spread[:, None],
-        )
-        mass = segment_probabilities(knots[:, 0], self.center, self.spread)
-        peaks = np.exp(-0.5 * ((knots - center) / spread) ** 2) / np.sqrt(2 * np.pi)
-        means = center - spread * np.diff(peaks, axis=1) / np.maximum(mass, 1e-300)
-        inside = means.clip(knots[:-1], np.nextafter(knots[1:], -np.inf))
-        rest = (mass * function(self._position(inside))).sum(axis=1)
+        knots, exact = np.array(self.knots)[:, None], self.item.exact
+        center, spread = self.center[:, None], self.spread[:, None]
+        scores = (knots - center) / spread
+        mass = np.diff(ndtr(scores), axis=1)
+        rest = np.einsum("ksr,s->kr", mass[:, ~exact], function(self._segments[~exact] + 0.5))
+        if exact.any():
+            falls, mass = -np.diff(np.exp(-0.5 * scores**2), axis=1)[:, exact], mass[:, exact]
+            means = center + spread / np.sqrt(2 * np.pi) * falls / np.maximum(mass, 1e-300)
+            within = ((means - knots[:-1][exact]) / np.diff(knots, axis=0)[exact]).clip(
+                0, 1 - 1e-12
+            )
+            rest += (mass * function(self._segments[exact, None] + within)).sum(axis=1)
         return (1 - self.spike) * rest + self.spike * function(np.array([self._spike_position]))
+
+    def expected(self, posterior: np.ndarray, column: Column) -> np.ndarray:
+        """Only where a row may belong to a component, since each segment costs a normal tail."""
+        components, rows = np.nonzero(posterior > 1e-9)
+        pairs: dict[str, Any] = {
+            name: np.broadcast_to(getattr(self, name), posterior.shape)[None, components, rows]
+            for name in ("center", "spread", "spike")
+        }
+        means = replace(self, **pairs).expect(column.decode)[0]
+        weights = posterior[components, rows]
+        return np.bincount(rows, weights * means, posterior.shape[1]) / np.bincount(
+            rows, weights, posterior.shape[1]
+        )
 
     def cdf(self, z: np.ndarray) -> np.ndarray:
         knots, segments = np.array(self.knots), self._segments

@@ -8,7 +8,7 @@ steps, so the gradient is that of this very likelihood.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import erfcx
@@ -19,7 +19,6 @@ from multimix.cells.latent.layout import (
     LOWER,
     LOWER_SLOPE,
     MEAN,
-    PER_ITEM,
     PRECISION,
     TAPE,
     UPPER,
@@ -42,10 +41,23 @@ from multimix.kernels.lanes import (
     total,
     wide,
 )
-from multimix.kernels.protocol import BLOCK
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-_PIVOT = 4.0
+_PIVOT, _NO_DENSITY = 4.0, -200.0
+
+
+class Rows(NamedTuple):
+    """Where one vector of rows has its items' bounds and their slopes."""
+
+    bounds: Any
+    first: int
+    item_step: int
+    step: int
+
+
+@helper
+def _place(rows: Rows, item: int, what: int) -> int:
+    return rows.first + item * rows.item_step + what * rows.step
 
 
 def _mills_coefficients(degree: int = 18) -> tuple[float, ...]:
@@ -67,27 +79,31 @@ def mills_ratio(x: Any) -> Any:
     """The normal tail beyond x ≥ 0, over the density at x."""
     inverse = 1.0 / (x + _PIVOT)
     t = (x - _PIVOT) * inverse
-    series = t * 0.0
-    for at in range(len(_MILLS)):
-        series = series * t + _MILLS[at]
-    return series * inverse
+    # Even and odd powers apart, so that neither sum waits for itself.
+    square, even, odd = t * t, t * 0.0 + _MILLS[0], t * 0.0
+    for at in range(1, len(_MILLS), 2):
+        odd, even = odd * square + _MILLS[at], even * square + _MILLS[at + 1]
+    return (even + odd * t) * inverse
 
 
 @helper
 def _gaussian(exponent: Any) -> Any:
-    return if_less(exponent, -200.0, 0.0, exp(exponent))
+    return if_less(exponent, _NO_DENSITY, 0.0, exp(exponent))
 
 
 @helper
-def _interval(a: Any, b: Any) -> tuple[Any, Any, Any, Any]:
+def _interval(a: Any, b: Any, needed: Any) -> tuple[Any, Any, Any, Any]:
     """For a standard normal between a and b: the probability as `mass * exp(exponent)`, and the
     densities at a and b over that probability. Both stay accurate far into either tail.
     """
     mirrored = a + b
     near, far = if_less(mirrored, 0.0, b * -1.0, a), if_less(mirrored, 0.0, a * -1.0, b)
     log_peak = near * near * -0.5 - _LOG_ROOT_TWO_PI
-    decay, peak = _gaussian((near - far) * (near + far) * 0.5), _gaussian(log_peak)
-    inner, outer = mills_ratio(if_less(near, 0.0, near * -1.0, near)), decay * mills_ratio(far)
+    inner, peak = mills_ratio(if_less(near, 0.0, near * -1.0, near)), _gaussian(log_peak)
+    log_decay, decay, outer = (near - far) * (near + far) * 0.5, wide(0.0), wide(0.0)
+    if any_equal(if_less(_NO_DENSITY, log_decay, needed, 0.0), 1.0):  # a yes or no has one end
+        decay = _gaussian(log_decay)
+        outer = decay * mills_ratio(far)
     mass = if_less(near, 0.0, 1.0 - peak * (inner + outer), inner - outer)
     mass = if_less(mass, 1e-14, 1e-14, mass)
     at_near = if_less(near, 0.0, peak, 1.0) / mass
@@ -119,18 +135,24 @@ def _add(buffer: Any, at: int, vector: Any) -> None:
 
 
 @helper
+def covariance_at(state: Any, q: int, r: int, c: int) -> Any:
+    """Of the covariance, which a state holds after the mean."""
+    return _at(state, q + max(r, c) * q + min(r, c))
+
+
+@helper
 def _move(state: Any, link: Any, q: int, pull: Any, shrink: Any) -> None:
-    """mean += pull * link, and covariance -= shrink * link linkᵀ."""
+    """mean += pull * link, and covariance -= shrink * link linkᵀ in its lower triangle."""
     for r in range(q):
         _set(state, r, _at(state, r) + _at(link, r) * pull)
         scaled = _at(link, r) * shrink
-        for c in range(q):
+        for c in range(r + 1):
             _set(state, q + r * q + c, _at(state, q + r * q + c) - scaled * _at(link, c))
 
 
 @routine
-def forward(theta: Params, bounds: Any, i: int, n_items: int, q: int, work: Any) -> Any:
-    """The log-density of the rows from `i` on. `work` gets the final state, and the tape."""
+def forward(theta: Params, rows: Rows, n_items: int, q: int, work: Any) -> Any:
+    """The rows' log-density. `work` gets the final state, and the tape."""
     state, tapes = work, (2 * state_size(q) + q) * WIDE
     for r in range(q):
         _set(state, r, wide(theta.trait_mean[r]))
@@ -146,20 +168,21 @@ def forward(theta: Params, bounds: Any, i: int, n_items: int, q: int, work: Any)
         for r in range(q):
             covariance = wide(0.0)
             for c in range(q):
-                covariance += _at(state, q + r * q + c) * loading[c]
+                covariance += covariance_at(state, q, r, c) * loading[c]
             _set(link, r, covariance)
             mean += _at(state, r) * loading[r]
             variance += covariance * loading[r]
         inverse = 1.0 / sqrt(variance) if q else wide(1.0 / math.sqrt(theta.variance[j]))
-        lower = load_wide(bounds, (j * PER_ITEM + LOWER) * BLOCK + i)
-        upper = load_wide(bounds, (j * PER_ITEM + UPPER) * BLOCK + i)
+        lower = load_wide(rows.bounds, _place(rows, j, LOWER))
+        upper = load_wide(rows.bounds, _place(rows, j, UPPER))
         a = if_equal(lower, lower, (lower - mean) * inverse, 0.0)
         b = if_equal(lower, lower, (upper - mean) * inverse, 0.0)
         exponent += if_equal(lower, upper, a * a * -0.5 - _LOG_ROOT_TWO_PI, 0.0)
         product *= if_equal(lower, upper, inverse, 1.0)
         at_a = at_b = wide(0.0)
-        if any_equal(if_less(lower, upper, 1.0, 0.0), 1.0):
-            mass, log_scale, at_a, at_b = _interval(a, b)
+        is_interval = if_less(lower, upper, 1.0, 0.0)
+        if any_equal(is_interval, 1.0):
+            mass, log_scale, at_a, at_b = _interval(a, b, is_interval)
             exponent += if_less(lower, upper, log_scale, 0.0)
             product *= if_less(lower, upper, mass, 1.0)
             at_a, at_b = if_less(lower, upper, at_a, 0.0), if_less(lower, upper, at_b, 0.0)
@@ -177,13 +200,13 @@ def forward(theta: Params, bounds: Any, i: int, n_items: int, q: int, work: Any)
 
 @routine
 def backward(
-    theta: Params, bounds: Any, i: int, n_items: int, q: int, work: Any, weights: Any, stats: Any
+    theta: Params, rows: Rows, n_items: int, q: int, work: Any, weights: Any, stats: Any
 ) -> None:
-    """After `forward`: add the weighted log-density's derivatives to `stats` and to `bounds`.
+    """After `forward`: add the weighted log-density's derivatives to `stats` and to `rows`.
 
     A name that ends in `_slope` is the derivative with respect to the quantity that it names.
     """
-    size, weight = state_size(q) * WIDE, load_wide(weights, i)
+    size, weight = state_size(q) * WIDE, load_wide(weights, 0)
     state, state_slope, link_slope = work, view(work, size, size), view(work, 2 * size, q * WIDE)
     for r in range(state_size(q)):
         _set(state_slope, r, wide(0.0))
@@ -195,8 +218,8 @@ def backward(
     for j in range(n_items - 1, -1, -1):
         tape = view(work, 2 * size + (q + j * (TAPE + q)) * WIDE, (TAPE + q) * WIDE)
         link, loading = view(tape, TAPE * WIDE, q * WIDE), view(theta.loading, j * q, q)
-        rows = view(bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK)
-        lower, upper = load_wide(rows, LOWER * BLOCK + i), load_wide(rows, UPPER * BLOCK + i)
+        lower = load_wide(rows.bounds, _place(rows, j, LOWER))
+        upper = load_wide(rows.bounds, _place(rows, j, UPPER))
         inverse, a, b, at_a, at_b = (
             _at(tape, 0),
             _at(tape, 1),
@@ -212,7 +235,7 @@ def backward(
         for r in range(q):
             turned = wide(0.0)
             for c in range(q):
-                turned += _at(state_slope, q + r * q + c) * _at(link, c)
+                turned += covariance_at(state_slope, q, r, c) * _at(link, c)
             shift_slope += _at(state_slope, r) * _at(link, r)
             gone_slope -= turned * _at(link, r)
             _set(link_slope, r, _at(state_slope, r) * pull - 2.0 * shrink * turned)
@@ -224,8 +247,8 @@ def backward(
         mean_slope = (a_slope + b_slope) * inverse * -1.0
         spread = a * a_slope + b * b_slope + shift_slope * shift + 2.0 * gone_slope * gone
         variance_slope = (spread + if_equal(lower, upper, weight, 0.0)) * precision * -0.5
-        _add(rows, LOWER_SLOPE * BLOCK + i, a_slope * inverse)
-        _add(rows, UPPER_SLOPE * BLOCK + i, b_slope * inverse)
+        _add(rows.bounds, _place(rows, j, LOWER_SLOPE), a_slope * inverse)
+        _add(rows.bounds, _place(rows, j, UPPER_SLOPE), b_slope * inverse)
         sums = view(stats, j * (LOADING + q), LOADING + q)
         sums[MEAN] += total(mean_slope)
         sums[VARIANCE] += total(variance_slope)
@@ -240,12 +263,11 @@ def backward(
             loading_slope = mean_slope * _at(state, r) + variance_slope * _at(link, r)
             _set(state_slope, r, _at(state_slope, r) + mean_slope * loading[r])
             for c in range(q):
-                at = q + r * q + c
-                loading_slope += _at(state, at) * _at(link_slope, c)
-                outer = _at(link_slope, r) * (0.5 * loading[c]) + _at(link_slope, c) * (
-                    0.5 * loading[r]
-                )
-                _set(state_slope, at, _at(state_slope, at) + outer)
+                loading_slope += covariance_at(state, q, r, c) * _at(link_slope, c)
+            own = _at(link_slope, r)
+            for c in range(r + 1):
+                outer = own * (0.5 * loading[c]) + _at(link_slope, c) * (0.5 * loading[r])
+                _set(state_slope, q + r * q + c, _at(state_slope, q + r * q + c) + outer)
             sums[LOADING + r] += total(loading_slope)
     traits = view(stats, n_items * (LOADING + q), q + 2)
     for r in range(q):

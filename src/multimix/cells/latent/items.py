@@ -112,6 +112,13 @@ def default_margin(column: Column) -> str:
 
 
 def items_of(column: Column, margin: str) -> list[Item]:
+    """Kept with the column, since a search builds many cells from the same ones."""
+    if margin not in (known := vars(column).setdefault("_items", {})):
+        known[margin] = _items_of(column, margin)
+    return known[margin]
+
+
+def _items_of(column: Column, margin: str) -> list[Item]:
     if margin not in MARGINS:
         raise DataError(f"Unknown margin {margin!r}. Choose from {', '.join(MARGINS)}.")
     if isinstance(column, Categorical):

@@ -7,7 +7,7 @@ stats: each component's (see `layout.component_stats`), then the derivatives in 
 import math
 from typing import Any
 
-from multimix.cells.latent.filtering import backward, forward
+from multimix.cells.latent.filtering import Rows, backward, covariance_at, forward
 from multimix.cells.latent.layout import (
     CONSTANT_WIDTH,
     DEGREE,
@@ -19,20 +19,23 @@ from multimix.cells.latent.layout import (
     PLACE,
     UPPER,
     UPPER_SLOPE,
+    Header,
     ItemRow,
+    Params,
     component_stats,
     effect_slopes,
     effects_of,
     header,
     item_row,
+    packed_size,
     params_of,
     state_size,
     work_size,
     work_start,
 )
 from multimix.cells.latent.steps import log_prior
-from multimix.kernels.buffers import fill, helper, routine, view
-from multimix.kernels.lanes import WIDE, load_wide, store, total, wide
+from multimix.kernels.buffers import fill, helper, round_up, routine, view
+from multimix.kernels.lanes import WIDE, if_less, load_wide, store, total, wide
 from multimix.kernels.protocol import (
     BLOCK,
     Block,
@@ -42,6 +45,9 @@ from multimix.kernels.protocol import (
     codes_of,
     values_of,
 )
+
+_NEGLIGIBLE = 1e-9  # a row's weight in a component
+_WORTH_PACKING = 0.8  # the share of a block's rows below which a component's are gathered
 
 
 @routine
@@ -199,11 +205,14 @@ def density(cell: CellBuffers, block: Block) -> int:
     for k in range(block.n_components):
         theta = params_of(cell, block.n_components, k)
         for i in range(0, block.rows, WIDE):
-            found = forward(theta, bounds, i, h.n_items, h.q, work) + load_wide(log_slopes, i)
+            vector = Rows(bounds, i, PER_ITEM * BLOCK, BLOCK)
+            found = forward(theta, vector, h.n_items, h.q, work) + load_wide(log_slopes, i)
             store(out, k * BLOCK + i, load_wide(out, k * BLOCK + i) + found)
-            for r in range(state_size(h.q) if block.detailed else 0):
-                at = (k * state_size(h.q) + r) * BLOCK + i
-                store(cell.scratch, at, load_wide(work, r * WIDE))
+            for r in range(h.q if block.detailed else 0):
+                state = view(cell.scratch, k * state_size(h.q) * BLOCK, state_size(h.q) * BLOCK)
+                store(state, r * BLOCK + i, load_wide(work, r * WIDE))
+                for c in range(h.q):
+                    store(state, (h.q + r * h.q + c) * BLOCK + i, covariance_at(work, h.q, r, c))
     return 0
 
 
@@ -229,6 +238,48 @@ def _add_shape_slopes(
             sums[d] += by_knot[s] * table[at] + exact * by_width[s] * table[at + DEGREE]
 
 
+@routine
+def _accumulate_members(
+    theta: Params,
+    h: Header,
+    bounds: Any,
+    weights: Any,
+    n_rows: int,
+    least: float,
+    work: Any,
+    sums: Any,
+) -> None:
+    """Only the rows with more than the `least` weight, packed into whole vectors."""
+    size, i = packed_size(h.n_items), 0
+    packed = view(work, work_size(h.n_items, h.q, h.most_segments) - size, size)
+    shares, chosen = view(packed, size - 2 * WIDE, WIDE), view(packed, size - WIDE, WIDE)
+    vector = Rows(packed, 0, PLACE * WIDE, WIDE)
+    while i < n_rows:
+        count = 0
+        while i < n_rows and count < WIDE:
+            shares[count], chosen[count] = weights[i], i
+            count, i = count + (weights[i] > least), i + 1
+        if count == 0:
+            return
+        for lane in range(count, WIDE):
+            shares[lane], chosen[lane] = 0.0, chosen[0]
+        for j in range(h.n_items):
+            rows, own = view(bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK), j * PLACE * WIDE
+            for lane in range(WIDE):
+                packed[own + LOWER * WIDE + lane] = rows[LOWER * BLOCK + int(chosen[lane])]
+                packed[own + UPPER * WIDE + lane] = rows[UPPER * BLOCK + int(chosen[lane])]
+            store(packed, own + LOWER_SLOPE * WIDE, wide(0.0))
+            store(packed, own + UPPER_SLOPE * WIDE, wide(0.0))
+        forward(theta, vector, h.n_items, h.q, work)
+        backward(theta, vector, h.n_items, h.q, work, shares, sums)
+        for j in range(h.n_items):
+            rows, own = view(bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK), j * PLACE * WIDE
+            for lane in range(count):
+                at = int(chosen[lane])
+                rows[LOWER_SLOPE * BLOCK + at] += packed[own + LOWER_SLOPE * WIDE + lane]
+                rows[UPPER_SLOPE * BLOCK + at] += packed[own + UPPER_SLOPE * WIDE + lane]
+
+
 @cell_kernel
 def accumulate(cell: CellBuffers, block: Block) -> int:
     h, n_components = header(cell.spec), block.n_components
@@ -241,13 +292,22 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
             params_of(cell, n_components, k),
             view(block.by_component, k * BLOCK, BLOCK),
         )
-        sums = view(cell.stats, k * size, size)
+        sums, least, n_members = (
+            view(cell.stats, k * size, size),
+            _NEGLIGIBLE * block.row_weight,
+            0.0,
+        )
         for i in range(0, block.rows, WIDE):
             store(row_weights, i, load_wide(row_weights, i) + load_wide(weights, i))
-            if total(load_wide(weights, i)) > 1e-12 * block.row_weight:
-                # Filtering again costs less than keeping every component's tape.
-                forward(theta, bounds, i, h.n_items, h.q, work)
-                backward(theta, bounds, i, h.n_items, h.q, work, weights, sums)
+            n_members += total(if_less(least, load_wide(weights, i), 1.0, 0.0))
+        # Filtering again costs less than keeping every component's tape.
+        if round_up(int(n_members), WIDE) < _WORTH_PACKING * block.rows:
+            _accumulate_members(theta, h, bounds, weights, block.rows, least, work, sums)
+            continue
+        for i in range(0, block.rows, WIDE):
+            vector = Rows(bounds, i, PER_ITEM * BLOCK, BLOCK)
+            forward(theta, vector, h.n_items, h.q, work)
+            backward(theta, vector, h.n_items, h.q, work, view(weights, i, WIDE), sums)
     for j in range(h.n_items):
         item, rows = item_row(cell.spec, j), view(bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK)
         _add_effect_slopes(cell, block, j, rows)

@@ -117,5 +117,12 @@ def work_start(n_items: int, q: int, n_components: int) -> int:
 
 
 @helper
+def packed_size(n_items: int) -> int:
+    """One vector of chosen rows: each item's bounds and their slopes, the weights and the rows."""
+    return (n_items * PLACE + 2) * WIDE
+
+
+@helper
 def work_size(n_items: int, q: int, most_segments: int) -> int:
-    return (2 * state_size(q) + q + n_items * (TAPE + q)) * WIDE + 2 * most_segments + 64
+    filtering = (2 * state_size(q) + q + n_items * (TAPE + q)) * WIDE
+    return packed_size(n_items) + filtering + 2 * most_segments + 64
