@@ -1,10 +1,11 @@
+import atexit
 import hashlib
 import json
 import os
 import re
 import shutil
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,7 +13,7 @@ from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
 from multimix.base.errors import DataError, require_table, table_files
-from multimix.pipeline import PACKAGE
+from multimix.pipeline import PACKAGE, warm
 from multimix.pipeline.fingerprint import fingerprint
 from multimix.pipeline.plan import Plan
 from multimix.pipeline.schema import SECTIONS
@@ -59,6 +60,12 @@ onstart:
         raise WorkflowError("Another run is using this folder. Wait for it to end.") from None
     if workflow.non_local_exec and shutil.which("squeue"):
         wait_for_earlier_jobs()
+    if workflow.non_local_exec or uses_conda:
+        os.environ.pop(warm.ADDRESS, None)
+    elif warm.ADDRESS not in os.environ:  # `multimix run` has started one already
+        at_exit = ExitStack()
+        at_exit.enter_context(warm.warm_process())
+        atexit.register(at_exit.close)
 
 
 def step(name, settings=True, intermediates=True):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -17,10 +17,23 @@ from multimix.base.errors import DataError
 from multimix.cli.folder import Folder
 from multimix.cli.terminal import Terminal
 from multimix.pipeline import PROJECT, SNAKEFILE, checksums, failures
-from multimix.pipeline.plan import Plan
+from multimix.pipeline.plan import SUMMARIES, Plan
+from multimix.pipeline.warm import warm_process
 
 _PROGRESS = re.compile(r"(\d+) of (\d+) steps \(")
 _RULE = re.compile(r"(?:local)?rule (\w+):")
+
+
+def _targets(args: Namespace, plan: Plan) -> list[str]:
+    """`release` puts every result in place, so only one that was deleted needs its own job."""
+    if args.for_snakemake or plan.config["reproduction"]:
+        return []
+    targets = [f"work/{name}/{file}" for name in plan.datasets for file in SUMMARIES]
+    had_run = all((args.out / target).exists() for target in targets)
+    with chdir(args.out):
+        if had_run and not all(Path(file).exists() for file in plan.published_files()):
+            return []
+    return targets + plan.staged_files()
 
 
 def _command(args: Namespace, plan: Plan) -> list[str]:
@@ -29,6 +42,7 @@ def _command(args: Namespace, plan: Plan) -> list[str]:
         "-P",
         "-m",
         "snakemake",
+        *_targets(args, plan),
         "--snakefile",
         SNAKEFILE,
         "--nocolor",
@@ -122,7 +136,7 @@ def execute(args: Namespace) -> None:
     folder, terminal = Folder(args), Terminal()
     folder.updated_config()  # refuse bad flags before anything is made
     folder.claim()
-    with _holding(args.out):
+    with _holding(args.out), nullcontext() if args.slurm else warm_process():
         config = folder.updated_config()
         with chdir(args.out):
             plan = Plan(config)

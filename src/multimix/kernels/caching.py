@@ -1,6 +1,7 @@
 """Compile a kernel on first use, and keep the result on disk."""
 
 import hashlib
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from multimix.kernels.buffers import CHECKED, OPTIONS
 
 _KERNELS = Path(__file__).parent
 _LOCK = threading.RLock()
+_KNOWN: list["Kernel"] = []
 
 
 class _Announcer(event.Listener):
@@ -57,6 +59,8 @@ class Kernel:
     def __init__(self, function: Callable[..., Any], signature: Any, by_address: bool) -> None:
         self._function, self._signature, self._by_address = function, signature, by_address
         self._compiled: Any = None
+        self.path = f"{function.__module__}.{function.__name__}"
+        _KNOWN.append(self)
 
     def compiled(self) -> Any:
         if self._compiled is None:
@@ -83,3 +87,21 @@ class Kernel:
 def kernel(*argument_types: Any) -> Callable[[Callable[..., Any]], Kernel]:
     """A kernel that Python calls."""
     return lambda function: Kernel(function, argument_types, by_address=False)
+
+
+def load_kernels(without: tuple[str, ...]) -> None:
+    """Those of every imported module, unless their path holds one of these words.
+
+    If they must be compiled, a second process starts from the other end, and the two meet.
+    """
+    kernels, helper = [k for k in _KNOWN if not any(word in k.path for word in without)], None
+    for known in kernels:
+        known.compiled()
+        if _ANNOUNCER.announced and helper is None and (helper := os.fork()) == 0:
+            try:
+                for other in reversed(kernels):
+                    other.compiled()
+            finally:
+                os._exit(0)
+    if helper:
+        os.waitpid(helper, 0)

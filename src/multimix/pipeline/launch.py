@@ -5,6 +5,7 @@ conda environment that holds only the dependencies.
 """
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -12,6 +13,9 @@ import warnings
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+
+# These import little, and ingest runs while the warm process is still loading.
+_QUICK_STEPS = ("ingest", "name", "release", "publish", "check")
 
 
 def _import_this_copy() -> None:
@@ -23,19 +27,18 @@ def _import_this_copy() -> None:
     spec.loader.exec_module(sys.modules["multimix"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("step")
-    parser.add_argument("--code", help="a hash of the step's code, for Snakemake to compare")
-    parser.add_argument("--threads", default="1")
-    parser.add_argument("--files", type=json.loads, help="inputs and outputs, by name")
-    parser.add_argument("--outputs", nargs="*", type=Path, default=[], help="the intermediates")
-    parser.add_argument("--settings", type=json.loads, default={})
-    args = parser.parse_args()
-    # The kernels get the job's threads. Libraries get one, or their sums would depend on --cores.
+def _load_everything() -> None:
+    """What the warm process does before its first job."""
+    from multimix.kernels.caching import load_kernels
+
+    for step in ("select", "assign", "impute", "discretize", "infer", "report"):
+        import_module(f"multimix.pipeline.steps.{step}")
+    load_kernels(without=("poisson", "negative_binomial", "logit", "normal_patterns"))
+    gc.freeze()  # or each job's first collection would copy every page
+
+
+def _run(args: argparse.Namespace) -> None:
     os.environ.update(MULTIMIX_THREADS=args.threads)
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    _import_this_copy()
     from multimix.base.errors import DataError, MultimixWarning
     from multimix.pipeline import checksums
     from multimix.pipeline.failures import reporting_failures
@@ -51,6 +54,29 @@ def main() -> None:
             raise DataError(f"{str(damaged[0])!r} was damaged, and is now deleted. Run again.")
         import_module(f"multimix.pipeline.steps.{args.step}").run(**files, **args.settings)
         checksums.remember(args.outputs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("step", nargs="?")
+    parser.add_argument("--code", help="a hash of the step's code, for Snakemake to compare")
+    parser.add_argument("--threads", default="1")
+    parser.add_argument("--files", type=json.loads, help="inputs and outputs, by name")
+    parser.add_argument("--outputs", nargs="*", type=Path, default=[], help="the intermediates")
+    parser.add_argument("--settings", type=json.loads, default={})
+    parser.add_argument("--serve", type=int, help="be the warm process, on this socket")
+    args = parser.parse_args()
+    # The kernels get the job's threads. Libraries get one, or their sums would depend on --cores.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    _import_this_copy()
+    from multimix.pipeline import warm
+
+    if args.serve is not None:
+        warm.serve(args.serve, _load_everything, lambda words: _run(parser.parse_args(words)))
+    elif args.step in _QUICK_STEPS or (status := warm.delegated(sys.argv[1:])) is None:
+        _run(args)
+    else:
+        sys.exit(status)
 
 
 if __name__ == "__main__":
