@@ -4,12 +4,14 @@ import pytest
 from conftest import PROSTATE_CELLS, mixed_table
 from scipy import stats
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from multimix import Multimix
 from multimix.data.injection import Deletion
 from multimix.studies import classifiers, holdouts
+from multimix.studies.classifiers import Forest
 from multimix.studies.missingness import MissingnessStudy
 from multimix.studies.ttests import compare, holm, paired_test
 
@@ -123,3 +125,17 @@ def test_the_missingness_study_agrees_with_an_independent_implementation(prostat
     assert means.loc["multimix"].tolist() == pytest.approx([0.864, 0.917, 1], abs=0.012)
     assert means.sd_ratio["impute first"] < 0.95
     assert set(scores.status[scores.method == "drop rows"]) == {"not estimable"}
+
+
+def test_the_forest_predicts_as_scikit_learns_does():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(600, 5)).round()
+    labels = np.digitize(
+        features[:, 0] * features[:, 1] + features[:, 2] + rng.normal(size=600), [-1, 1]
+    )
+    predicted = []
+    for forest in (Forest(400, 0), *(RandomForestClassifier(400, random_state=s) for s in (0, 1))):
+        forest.fit(features[:400], labels[:400])
+        predicted.append(forest.predict_proba(features[400:]))
+    ours, theirs = (np.abs(own - predicted[2]).mean() for own in predicted[:2])
+    assert ours < 1.2 * theirs

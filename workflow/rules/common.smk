@@ -116,6 +116,12 @@ def section(name):
     return lambda wildcards: plan.datasets[wildcards.dataset][name]
 
 
+def shared_threads(wildcards):
+    """For the jobs that follow the search. Much of each is serial, so two run at once."""
+    cores = None if workflow.non_local_exec else workflow.resource_settings.cores
+    return max(1, min(plan.table_threads(wildcards), (cores or 10**6) // 2))
+
+
 def writes(result):
     return lambda wildcards: result in plan.results_of(wildcards.dataset)
 

@@ -71,7 +71,7 @@ rule infer:
         "work/logs/{dataset}/infer.log",
     params:
         files=named_files,
-    threads: plan.table_threads
+    threads: shared_threads
     resources:
         mem_mb=plan.memory,
         runtime=240,

@@ -104,7 +104,7 @@ rule assign:
     params:
         files=named_files,
         settings=as_json(clusters=section("clusters"), describe=setting("report.describe")),
-    threads: plan.table_threads
+    threads: shared_threads
     resources:
         mem_mb=plan.memory,
         runtime=60,
@@ -128,7 +128,8 @@ rule impute:
         settings=as_json(
             seed=plan.config["seed"], method=setting("impute.method"), is_searched=plan.is_searched
         ),
-    threads: plan.table_threads
+    priority: 1  # the longest of the jobs that follow the search
+    threads: shared_threads
     resources:
         mem_mb=plan.memory,
         runtime=120,
@@ -156,7 +157,7 @@ rule discretize:
             method=setting("discretize.method"),
             total_bins=setting("discretize.total_bins"),
         ),
-    threads: plan.table_threads
+    threads: shared_threads
     resources:
         mem_mb=plan.memory,
         runtime=60,
@@ -180,7 +181,7 @@ rule hand_back:
         settings=as_json(
             path=entry_key("path"), read=entry_key("read"), clusters=section("clusters")
         ),
-    threads: plan.table_threads
+    threads: shared_threads
     resources:
         mem_mb=plan.memory,
         runtime=60,

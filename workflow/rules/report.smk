@@ -39,7 +39,7 @@ rule report:
             n_imputations=setting("inference.imputations"),
             snakemake_version=version("snakemake"),
         ),
-    threads: 1
+    threads: 4
     resources:
         mem_mb=plan.memory,
         runtime=60,

@@ -103,12 +103,19 @@ def density(cell: CellBuffers, block: Block) -> int:
             before = load_wide(entry_of, i) * length + 1.0 if axis else wide(1.0)
             store(entry_of, i, before + load_wide(codes, i))
     size = round_up(spec[_CUBE], NARROW)
-    if size == NARROW:
+    if size == NARROW == 8:  # only AVX-512 picks in one instruction
         for k in range(block.n_components):
             logs = load_narrow(cell.derived, k * size)
             for i in range(0, block.rows, NARROW):
                 at = k * BLOCK + i
                 store(out, at, load_narrow(out, at) + pick(logs, load_narrow(entry_of, i)))
+    elif spec[_CUBE] <= 2 * NARROW:
+        for k in range(block.n_components):
+            for i in range(0, block.rows, WIDE):
+                entries, logs = load_wide(entry_of, i), wide(0.0)
+                for entry in range(1, spec[_CUBE]):
+                    logs = if_equal(entries, entry, cell.derived[k * size + entry], logs)
+                store(out, k * BLOCK + i, load_wide(out, k * BLOCK + i) + logs)
     else:
         for k in range(block.n_components):
             for i in range(block.rows):

@@ -11,6 +11,7 @@ stats:  (K, M, q, q), the lower triangle of sums of outer products of (x - mean,
 import math
 from typing import Any, NamedTuple
 
+from multimix.cells.normal_blocks import factor, four_dots, invert, solve
 from multimix.kernels.buffers import copy, fill, helper, round_up, routine, view
 from multimix.kernels.lanes import (
     NARROW,
@@ -81,7 +82,7 @@ def padded_order(p: int) -> int:
 @helper
 def work_size(p: int, n_components: int) -> int:
     width = round_up(n_components, NARROW)
-    return max(floor_workspace(p), p + (p * p + 1) * width + p * WIDE, BLOCK)
+    return max(floor_workspace(p), p + (p * p + 1) * width + p * max(WIDE, p * NARROW), BLOCK)
 
 
 @helper
@@ -123,11 +124,11 @@ def prepare(cell: CellBuffers, block: Block) -> int:
 
 
 @routine
-def _sweep(cell: CellBuffers, block: Block, row: int) -> int:
-    """Sweep the precision matrix on the columns missing in `row`, all components at once.
+def _sweep(cell: CellBuffers, block: Block, row: int, inverted: bool) -> int:
+    """Take the precision matrix's block for the columns missing in `row`, all components at once.
 
-    Leaves in `work`: the missing columns, the conditional covariance
-    (m, m, components) and the change in log-density. Returns m.
+    Leaves in `work`: the missing columns; the block's factor or, if `inverted`, the conditional
+    covariance, (m, m, components); and the change in log-density. Returns m.
     """
     s = header(cell.spec)
     p, width, m = s.p, round_up(block.n_components, NARROW), 0
@@ -141,43 +142,25 @@ def _sweep(cell: CellBuffers, block: Block, row: int) -> int:
         for a in range(m):
             for b in range(a + 1):
                 at = s.precision + (int(work[a]) * p + int(work[b])) * width + lane
-                store(swept, (a * m + b) * width + lane, load_narrow(cell.derived, at) * -1.0)
-        change, pivots = narrow(0.5 * m * math.log(2 * math.pi)), narrow(1.0)
-        for c in range(m):
-            # Sweeping the negated lower triangle on every pivot leaves the inverse.
-            inverse = -1.0 / load_narrow(swept, (c * m + c) * width + lane)
-            pivots *= inverse
-            if c % 8 == 7 or c == m - 1:
-                change, pivots = change + 0.5 * log(pivots), narrow(1.0)
-            column = view(work, p + (p * p + 1) * width, m * NARROW)
-            for a in range(m):
-                at = (max(a, c) * m + min(a, c)) * width + lane
-                store(column, a * NARROW, load_narrow(swept, at))
-            for a in range(m):
-                scaled = load_narrow(column, a * NARROW) * inverse
-                for b in range(a + 1):
-                    at = (a * m + b) * width + lane
-                    store(
-                        swept, at, load_narrow(swept, at) + scaled * load_narrow(column, b * NARROW)
-                    )
-            for a in range(m):
-                at = (max(a, c) * m + min(a, c)) * width + lane
-                store(swept, at, load_narrow(column, a * NARROW) * inverse)
-            store(swept, (c * m + c) * width + lane, inverse)
-        store(swept, m * m * width + lane, change)
+                store(swept, (a * m + b) * width + lane, load_narrow(cell.derived, at))
+        own = view(swept, lane, (m * m + 1) * width - lane)
+        store(own, m * m * width, factor(own, m, width) + 0.5 * m * math.log(2 * math.pi))
+        if inverted:
+            invert(own, m, width, view(work, p + (p * p + 1) * width, m * m * NARROW))
     return m
 
 
 @routine
-def _claim(cell: CellBuffers, block: Block, row: int) -> int:
-    """Mark the rows with `row`'s pattern as dealt with; return the end of the last one's vector."""
+def _claim(cell: CellBuffers, block: Block, row: int) -> tuple[int, float]:
+    """Mark the rows with `row`'s pattern as done. Returns their vectors' end, and their count."""
     pending = view(cell.scratch, header(cell.spec).keys + BLOCK, BLOCK)
-    key, end = pending[row], row
+    key, end, count = pending[row], row, narrow(0.0)
     for i in range(row - row % NARROW, block.rows, NARROW):
         keys = load_narrow(pending, i)
-        end = i + NARROW if any_equal(keys, key) else end
-        store(pending, i, if_equal(keys, key, 0.0, keys))
-    return end
+        if any_equal(keys, key):
+            end, count = i + NARROW, count + if_equal(keys, key, 1.0, 0.0)
+            store(pending, i, if_equal(keys, key, 0.0, keys))
+    return end, total(count)
 
 
 @helper
@@ -228,10 +211,48 @@ def _condition_vector(
 
 
 @routine
+def _condition_alone(cell: CellBuffers, block: Block, row: int) -> None:
+    """For a row with a pattern of its own, the lanes are components, and nothing is inverted."""
+    s, m, count = header(cell.spec), _sweep(cell, block, row, False), block.n_components
+    p, q, width = s.p, padded_order(s.p), round_up(count, NARROW)
+    work = view(cell.scratch, s.work, work_size(p, count))
+    seen = view(work, p + (p * p + 1) * width, p * NARROW)
+    pull = view(work, p + (p * p + 1) * width + p * NARROW, (m + 3) * NARROW)
+    for lane in range(0, width, NARROW):
+        precision = view(cell.derived, s.precision + lane, p * p * width - lane)
+        factored = view(work, p + lane, (m * m + 1) * width - lane)
+        for level in range(s.n_levels):
+            for k in range(NARROW):
+                at = (min(lane + k, count - 1) * s.n_levels + level) * q * BLOCK + row
+                for j in range(p):
+                    seen[j * NARROW + k] = cell.scratch[at + j * BLOCK]
+            for a in range(0, m, 4):
+                starts = (
+                    int(work[a]) * p * width,
+                    int(work[min(a + 1, m - 1)]) * p * width,
+                    int(work[min(a + 2, m - 1)]) * p * width,
+                    int(work[min(a + 3, m - 1)]) * p * width,
+                )
+                sums = four_dots(seen, NARROW, precision, starts, width, 0, p)
+                for r in range(4):
+                    store(pull, (a + r) * NARROW, sums[r])
+            solve(factored, m, width, pull)
+            for k in range(min(NARROW, count - lane)):
+                normal = (lane + k) * s.n_levels + level
+                for a in range(m):
+                    cell.scratch[(normal * q + int(work[a])) * BLOCK + row] = -pull[a * NARROW + k]
+                cell.scratch[s.shares + normal * BLOCK + row] = factored[m * m * width + k]
+
+
+@routine
 def _condition(cell: CellBuffers, block: Block, row: int) -> None:
     """Deal with all rows that have `row`'s pattern."""
     key = cell.scratch[header(cell.spec).keys + row]
-    end, m, i = _claim(cell, block, row), _sweep(cell, block, row), row - row % NARROW
+    end, count = _claim(cell, block, row)
+    if count == 1 and not block.detailed:
+        _condition_alone(cell, block, row)
+        return
+    m, i = _sweep(cell, block, row, True), row - row % NARROW
     while i + WIDE <= end:
         _condition_vector(cell, block, i, key, m, wide(0.0))
         i += WIDE
@@ -366,14 +387,14 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
     for row in range(block.rows):
         key = scratch[s.keys + BLOCK + row]
         if key:
-            end, m = _claim(cell, block, row), _sweep(cell, block, row)
+            end, m = _claim(cell, block, row)[0], _sweep(cell, block, row, True)
             for k in range(n_components):
                 weights = narrow(0.0)
                 for i in range(row - row % NARROW, end, NARROW):
                     row_weights = load_narrow(block.by_component, k * BLOCK + i)
                     weights += if_equal(load_narrow(scratch, s.keys + i), key, row_weights, 0.0)
                 weight = total(weights)
-                for a in range(m):
+                for a in range(m if weight else 0):
                     at = (k * s.n_levels * q + int(work[a])) * q
                     for b in range(a + 1):
                         cell.stats[at + int(work[b])] += weight * work[p + (a * m + b) * width + k]

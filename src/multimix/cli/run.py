@@ -13,6 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from multimix.base import progress
 from multimix.base.errors import DataError
 from multimix.cli.folder import Folder
 from multimix.cli.terminal import Terminal
@@ -107,7 +108,7 @@ def _follow(args: Namespace, plan: Plan, terminal: Terminal) -> None:
             log.flush()
             lines.append(line.rstrip())
             if args.verbose or (
-                line.startswith(("multimix: compiling", "multimix: waiting"))
+                line.startswith(("multimix: compiling", "multimix: waiting", progress.PREFIX))
                 and lines.count(lines[-1]) == 1
             ):
                 terminal.say(lines[-1])

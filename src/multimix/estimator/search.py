@@ -68,7 +68,7 @@ class Selection:
         """Whether the clusters of `best_` are segments, which cut through what the rows hold."""
         return self.assessment_.segments
 
-    @property
+    @cached_property
     def separation_(self) -> pd.Series:
         """Columns ranked by how much they tell of the cluster, from 0 to 1."""
         return profiles.separation(self.best_.mixture_)

@@ -9,10 +9,13 @@ import pandas as pd
 from multimix.data.columns import Categorical, Column
 from multimix.data.grid import Grid
 from multimix.data.source import Source
+from multimix.data.table import Table
 from multimix.inference.models import Model, mixture_of, training_rows
 from multimix.model.drawing import draw_into, simulated
+from multimix.model.mixture import FittedMixture
 
 _MARGIN_ROWS = 50_000
+_TWINS = 100
 
 
 def _edges(observed: np.ndarray, n_bins: int, on_grid: bool) -> np.ndarray:
@@ -95,6 +98,22 @@ def margins(model: Model, n_bins: int = 8) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
+def _expected_likelihoods(
+    mixture: FittedMixture, table: Table, rng: np.random.Generator
+) -> np.ndarray:
+    """Of simulated rows with each row's holes, taking each hole to add an amount of its own."""
+    twins = simulated(mixture, table.take(rng.integers(table.n_rows, size=5_000)), rng)
+    holes = np.array([twins.missing(column) for column in mixture.columns], dtype=float)
+    likelihood, shares = mixture.row_log_likelihoods(twins), holes.mean(axis=1)
+    holes -= shares[:, None]
+    effects = np.linalg.solve(holes @ holes.T + np.eye(len(holes)), holes @ likelihood)
+    added = (
+        effect * table.missing(column)
+        for effect, column in zip(effects, mixture.columns, strict=True)
+    )
+    return sum(added, likelihood.mean() - shares @ effects)
+
+
 def unusual_rows(model: Model, X: Any, n_rows: int = 10, *, covariates: Any = None) -> pd.DataFrame:
     """The least likely rows. `surprise` compares a row with rows simulated with its own holes.
 
@@ -107,16 +126,15 @@ def unusual_rows(model: Model, X: Any, n_rows: int = 10, *, covariates: Any = No
         np.random.default_rng(0),
     )
     likelihood = mixture.row_log_likelihoods(table)
-    # One simulated row each picks the candidates, and 100 each then rank them.
-    suspects = np.arange(table.n_rows)
-    for twins, keep in ((1, 200 * n_rows), (100, n_rows)):
-        if len(suspects) > keep or twins > 1:
-            alike = simulated(mixture, table.take(np.repeat(suspects, twins)), rng)
-            typical = mixture.row_log_likelihoods(alike).reshape(-1, twins)
-            spread = np.maximum(typical.std(axis=1), 1e-6) if twins > 1 else 1.0
-            surprise = (typical.mean(axis=1) - likelihood[suspects]) / spread
-            order = np.argsort(-surprise, kind="stable")[:keep]
-            suspects, surprise = suspects[order], surprise[order]
+    shortfall = _expected_likelihoods(mixture, table, rng) - likelihood
+    # The rows that fall farthest short are then ranked against simulated rows of their own.
+    count = n_rows * int(np.clip(3000 // len(mixture.columns), 3, 30))
+    suspects = np.argsort(-shortfall, kind="stable")[:count]
+    alike = simulated(mixture, table.take(np.repeat(suspects, _TWINS)), rng)
+    typical = mixture.row_log_likelihoods(alike).reshape(-1, _TWINS)
+    surprise = (typical.mean(axis=1) - likelihood[suspects]) / np.maximum(typical.std(axis=1), 1e-6)
+    order = np.argsort(-surprise, kind="stable")[:n_rows]
+    suspects, surprise = suspects[order], surprise[order]
     chosen = table.take(suspects)
     density = likelihood[suspects] + chosen.row_log_jacobians()
     return pd.DataFrame({"row": chosen.rows, "log_density": density, "surprise": surprise})

@@ -4,8 +4,6 @@ Products of residuals are set against those of rows simulated from the model. Th
 follows the likelihood's scores is taken out, since fitting has removed it from the real rows.
 """
 
-from itertools import combinations
-
 import numpy as np
 import pandas as pd
 
@@ -15,7 +13,7 @@ from multimix.data.design import Design
 from multimix.data.table import Table
 from multimix.inference.information import Curvature, affordable
 from multimix.inference.models import Model, mixture_of, training_rows
-from multimix.inference.significance import f_tail
+from multimix.inference.significance import f_tails
 from multimix.model.association import Residuals, residual_features
 from multimix.model.drawing import simulated
 from multimix.model.mixture import FittedMixture
@@ -116,7 +114,7 @@ def bivariate_residuals(model: Model) -> pd.DataFrame:
     home = {column: cell for cell in mixture.cells for column in cell.columns}
     by_traits = not all(cell.saturated for cell in mixture.cells)
     table = training_rows(model).sample(_MOST_ROWS_WITH_TRAITS if by_traits else _MOST_ROWS, rng)
-    one, two = np.array(list(combinations(range(len(columns)), 2)), dtype=int).reshape(-1, 2).T
+    one, two = np.triu_indices(len(columns), 1)
     cells = np.array([mixture.cells.index(home[column]) for column in columns])
     together = cells[one] == cells[two]
     exact = together & np.array([home[column].fits_pairs_exactly for column in columns])[one]
@@ -150,7 +148,7 @@ def bivariate_residuals(model: Model) -> pd.DataFrame:
     statistic[exact], df[exact] = 0, 0
     names, residual = pd.Series([column.name for column in columns]), statistic / np.maximum(df, 1)
     widths = np.minimum(tails, design.df * np.maximum(df, 1))
-    p_values = np.array(list(map(f_tail, residual / (1 - 2 / tails), df, widths)))
+    p_values = f_tails(residual / (1 - 2 / tails), df, widths)
     pairs = pd.DataFrame(
         {
             "column_1": names.iloc[one].to_numpy(),

@@ -1,6 +1,7 @@
 """Reference distributions, for statistics that are not plain chi-squared ones."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -16,13 +17,19 @@ def critical_value(level: float, df: float = math.inf) -> float:
     return float(ndtri((1 + level) / 2) if math.isinf(df) else stdtrit(df, (1 + level) / 2))
 
 
-def f_tail(ratio: float, df: float, denominator_df: float = math.inf) -> float:
+def f_tails(ratio: Any, df: Any, denominator_df: Any) -> np.ndarray:
     """The chance that F exceeds `ratio`, which is a chi-squared statistic over its `df`."""
-    if not df > 0 or math.isnan(ratio):
-        return math.nan
-    if math.isinf(denominator_df):
-        return float(chdtrc(df, max(ratio, 0) * df))
-    return float(fdtrc(df, denominator_df, max(ratio, 0)))
+    ratio, df, is_known = (
+        np.maximum(ratio, 0),
+        np.where(df > 0, df, np.nan),
+        np.isinf(denominator_df),
+    )
+    finite = np.where(is_known, np.nan, denominator_df)
+    return np.where(is_known, chdtrc(df, ratio * df), fdtrc(df, finite, ratio))
+
+
+def f_tail(ratio: float, df: float, denominator_df: float = math.inf) -> float:
+    return float(f_tails(ratio, df, denominator_df))
 
 
 def wald_tail(statistic: float, df: int, variance_df: float) -> float:

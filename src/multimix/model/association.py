@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
+from scipy import sparse
 
 from multimix.data.columns import Column
 from multimix.data.table import Table
@@ -61,26 +62,23 @@ class Residuals:
         """With `expected`, from rows that the model made, for the dependence beyond theirs."""
         members = [[f for column in group for f in self._features[column]] for group in groups]
         order = np.concatenate(members)
-        covariance = self._covariance[:, order][:, :, order]
-        whitening, ranks = np.zeros_like(covariance), np.zeros((len(covariance), len(groups)))
-        starts = np.cumsum([0, *map(len, members)])
+        starts, count = np.cumsum([0, *map(len, members)]), len(self._covariance)
+        ranks, entries = np.zeros((count, len(groups))), []
         for width in {len(features) for features in members}:
             alike = np.flatnonzero(np.diff(starts) == width)
-            features = starts[alike, None] + np.arange(width)
-            blocks = (slice(None), features[:, :, None], features[:, None, :])
-            eigenvalues, vectors = np.linalg.eigh(covariance[blocks])
+            places = starts[alike, None] + np.arange(width)
+            rows, columns = np.broadcast_arrays(order[places][:, :, None], places[:, None, :])
+            eigenvalues, vectors = np.linalg.eigh(self._covariance[:, rows, order[columns]])
             real = eigenvalues > 1e-9
-            whitening[blocks] = (
-                vectors * (real / np.sqrt(np.maximum(eigenvalues, 1e-9)))[..., None, :]
-            )
+            vectors *= (real / np.sqrt(np.maximum(eigenvalues, 1e-9)))[..., None, :]
+            entries.append((vectors.reshape(count, -1), columns.ravel(), rows.ravel()))
             ranks[:, alike] = real.sum(axis=-1)
-        if expected is not None:
-            covariance = covariance - expected._covariance[:, order][:, :, order]
-        squares = (whitening.swapaxes(1, 2) @ covariance @ whitening) ** 2 * self._sizes[
-            :, None, None
-        ]
-        statistic = np.add.reduceat(
-            np.add.reduceat(squares, starts[:-1], axis=1), starts[:-1], axis=2
-        )
+        values, *places_of = (np.concatenate(part, axis=-1) for part in zip(*entries, strict=True))
+        statistic = np.empty((count, len(groups), len(groups)))
+        for k, covariance in enumerate(self._covariance):  # one at a time, for a wide table's sake
+            whitening = sparse.csr_array((values[k], places_of), (len(order), len(covariance)))
+            excess = covariance if expected is None else covariance - expected._covariance[k]
+            squares = (whitening @ (whitening @ excess).T) ** 2 * self._sizes[k]
+            statistic[k] = np.add.reduceat(np.add.reduceat(squares, starts[:-1]), starts[:-1], 1)
         df = ranks[:, :, None] * ranks[:, None, :]
         return Scores(statistic[:-1].sum(axis=0), df[:-1].sum(axis=0), statistic[-1], df[-1])

@@ -28,7 +28,10 @@ def column_separation(mixture: FittedMixture, column: Column) -> float:
 
 def separation(mixture: FittedMixture) -> pd.Series:
     """Every column's separation, from 0 (none) to 1 (it alone gives the cluster), best first."""
-    shares = {column.name: column_separation(mixture, column) for column in mixture.columns}
+    # Kept with the mixture, which never changes, since every figure asks.
+    if (shares := vars(mixture).get("_separation")) is None:
+        shares = {column.name: column_separation(mixture, column) for column in mixture.columns}
+        vars(mixture)["_separation"] = shares
     return pd.Series(shares, name="separation").sort_values(ascending=False, kind="stable")
 
 

@@ -40,10 +40,12 @@ def _load_everything() -> None:
 def _run(args: argparse.Namespace) -> None:
     os.environ.update(MULTIMIX_THREADS=args.threads)
     from multimix.base.errors import DataError, MultimixWarning
+    from multimix.base.progress import log_progress
     from multimix.pipeline import checksums
     from multimix.pipeline.failures import reporting_failures
 
     warnings.simplefilter("ignore", MultimixWarning)  # the report states them
+    log_progress()
     files = {
         name: Path(paths) if isinstance(paths, str) else [Path(path) for path in paths]
         for name, paths in args.files.items()

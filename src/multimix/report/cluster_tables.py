@@ -83,6 +83,8 @@ def table_one(findings: Findings, modelled: bool) -> pd.DataFrame:
     sizes, count = (first.n.sum() + first.missing.first()).to_numpy(), len(naming.order)
     places, lines = [count, *naming.order[: count * (count > 1)]], []
     for rows, is_rating in _columns(table[table.modelled == modelled]):
+        if len(lines) >= MOST_ROWS:
+            break
         lead = [_title(rows.iloc[0]), fixed(rows.missing.iloc[-1], 0)]
         for what, cells, difference in _lines(rows, is_rating):
             smd = (
@@ -109,7 +111,9 @@ def _standing_out(findings: Findings) -> list[str]:
     """For each cluster, the columns in which its members stand farthest from all other rows."""
     table = findings.observed
     phrases: list[list[tuple[float, str]]] = [[] for _ in findings.naming.order]
-    for rows, is_rating in _columns(table[table.modelled]):
+    for rows, is_rating in _columns(
+        table[table.column.isin(findings.selection.separation_.index[:150])]
+    ):
         name, digits = style.short(rows.label.iloc[0] or rows.column.iloc[0], 60), _digits(rows)
         by_cluster: dict[int, tuple[float, str]] = {}
         for row in (r for r in rows.itertuples() if r.cluster != OVERALL and not np.isnan(r.smd)):
@@ -161,7 +165,7 @@ def clusters(findings: Findings) -> pd.DataFrame:
 def fitted(findings: Findings) -> pd.DataFrame:
     lines, naming = [], findings.naming
     by_column = dict(list(findings.fitted.groupby("column", sort=False)))
-    for name, share in findings.selection.separation_.items():
+    for name, share in findings.selection.separation_.head(MOST_ROWS).items():
         rows = by_column[name]
         lead = [name, fixed(share, 2), rows.constraint.iloc[0]]
         quartiles = rows[["q25", "median", "q75"]].to_numpy(float)

@@ -12,12 +12,13 @@ import lxml.html
 import numpy as np
 from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.image.image import Image
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from docx.shared import Cm, Pt, RGBColor
 
 from multimix.files.writing import UNDATED, replacing
-from multimix.report.style import WIDTH, Plot
+from multimix.report.style import WIDTH
 
 _TEXT_WIDTH, _MOST_HEIGHT = 17.0, 21.0  # centimetres, on A4
 _NOT_IN_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
@@ -54,7 +55,7 @@ def _fitted_widths(rows: list[list[str]]) -> tuple[int, np.ndarray]:
 
 
 class _Document:
-    def __init__(self, figures: Mapping[str, Plot]) -> None:
+    def __init__(self, figures: Mapping[str, bytes]) -> None:
         self.figures, self.document = figures, docx.Document()
         page, styles = self.document.sections[0], self.document.styles
         page.page_width, page.page_height = Cm(21), Cm(29.7)
@@ -74,7 +75,7 @@ class _Document:
         elif node.tag in ("p", "summary", "figcaption"):
             self._paragraph(node)
         elif node.tag == "img":
-            self._picture(self.figures[node.get("data-name")], node.get("alt"))
+            self._picture(self.figures[node.get("src")], node.get("alt"))
         elif node.tag == "table":
             self._table([[_text(cell) for cell in row] for row in node.iter("tr")])
         elif node.tag != "details" or "open" in node.attrib:
@@ -94,10 +95,11 @@ class _Document:
             run = paragraph.add_run(text if at else text.lstrip())
             run.bold, run.italic = tag in ("strong", "summary") or None, tag == "em" or None
 
-    def _picture(self, figure: Plot, description: str) -> None:
-        width, height = figure.get_size_inches()
+    def _picture(self, png: bytes, description: str) -> None:
+        image = Image.from_blob(png)
+        width, height = image.width.inches, image.height.inches
         scale = min(_TEXT_WIDTH / WIDTH, _MOST_HEIGHT / height)
-        picture = self.document.add_picture(io.BytesIO(figure.as_bytes("png")), Cm(width * scale))
+        picture = self.document.add_picture(io.BytesIO(png), Cm(width * scale))
         picture._inline.docPr.set("descr", description)
         holder = self.document.paragraphs[-1].paragraph_format
         holder.alignment, holder.keep_with_next = WD_ALIGN_PARAGRAPH.CENTER, True
@@ -132,11 +134,17 @@ class _Document:
         self.document.add_paragraph(style=f"Cell {size}")
 
 
-def write_word(html: str, figures: Mapping[str, Plot], path: Path) -> None:
-    page, built = (
-        lxml.html.fromstring(re.sub(_NOT_IN_XML, " ", re.sub(' src="data:[^"]*"', "", html))),
-        _Document(figures),
-    )
+def _parsed(html: str) -> Any:
+    return lxml.html.fromstring(re.sub(_NOT_IN_XML, " ", html))
+
+
+def figures_shown(html: str) -> set[str]:
+    return set(map(str, _parsed(html).xpath("//img[not(ancestor::details[not(@open)])]/@src")))
+
+
+def write_word(html: str, figures: Mapping[str, bytes], path: Path) -> None:
+    """`figures` has a PNG for each of `figures_shown`."""
+    page, built = _parsed(html), _Document(figures)
     built.add(page.find(".//main"))
     about, packed = built.document.core_properties, io.BytesIO()
     about.author, about.comments, about.title = "multimix", "", _text(page.find(".//h1"))[:255]

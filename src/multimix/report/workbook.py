@@ -21,7 +21,7 @@ _TEXTS: tuple[str, ...] = (
     "term",
 )
 _TEXTS += ("treatment", "control", "predictor", "cohort", "cluster_name", "against_name")
-_MOST_ROWS = 20_000
+_MOST_ROWS = 5_000
 
 
 def _read(path: Path) -> pd.DataFrame:

@@ -28,7 +28,8 @@ _MEMBERS = [(1, "means", 2)] + [
 
 def mixtures_to_average(whole: Table, threads: int, seed: int) -> list[FittedMixture]:
     """`whole` is graded. Columns that are related to no other have a mixture to themselves."""
-    space, effort = Space(whole, {}, {}, _ROWS, "bic", False), Effort(1, 40, 1e-4, threads)
+    space = Space(whole, {}, {}, _ROWS, "bic", False)
+    effort = Effort(1, 40, 1e-4 * space.wideness**2, threads)
     alone = [converged(space, None, effort).mixture] if space.unrelated else []
     if not space.related:
         return alone

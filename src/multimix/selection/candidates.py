@@ -1,6 +1,6 @@
 """Fit many latent mixtures, as densities. Which of their components are clusters comes later."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -49,8 +49,14 @@ def best(candidates: Sequence[Candidate]) -> Candidate:
 
 
 class Fitter:
-    def __init__(self, space: Space, effort: Effort, seed: int) -> None:
-        self.space, self.effort, self.seed = space, effort, seed
+    def __init__(
+        self,
+        space: Space,
+        effort: Effort,
+        seed: int,
+        advance: Callable[[float], None] | None = None,
+    ) -> None:
+        self.space, self.effort, self.seed, self.advance = space, effort, seed, advance
         self.scores = space.scores()
         self.fitted: list[Candidate] = []
         self.most_traits = max(0, min(MOST_TRAITS, len(space.latent) - 1, space.n_rows // 15))
@@ -62,7 +68,8 @@ class Fitter:
         spec = space.latent_spec(count, traits, form)
         engine, starts = space.engine(spec), _distinct(starts)
         runs = Runs(np.array([self._start(engine, posterior) for posterior in starts]), count)
-        order, health = fitting.race(engine, space.table, runs, 1, _SHORT_RUN, self.effort)
+        short = max(3, round(_SHORT_RUN / space.wideness**1.5))
+        order, health = fitting.race(engine, space.table, runs, 1, short, self.effort)
         at_best = int(np.sum(runs.objective > runs.objective[order[0]] - 1))
         run = replace(
             fitting.result(runs, order[0], health), n_starts=len(starts), n_starts_at_best=at_best
@@ -70,6 +77,8 @@ class Fitter:
         trial, mixture = space.record(spec, engine, run, form if count > 1 else "one population")
         candidate = self.candidate(trial, mixture, form, traits)
         self.fitted += [candidate] * trial.usable
+        if self.advance:
+            self.advance(count)
         return candidate
 
     def candidate(self, trial: Trial, mixture: FittedMixture, form: str, traits: int) -> Candidate:

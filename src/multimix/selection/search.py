@@ -1,6 +1,6 @@
 """The default search: screen the columns, fit densities, find the clusters, choose their model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -22,6 +22,7 @@ _SAME, _DIFFERENT = 0.85, 0.5  # adjusted Rand indices
 _CLOSE = 6.0  # a smaller difference in the criterion is not strong evidence
 _TOLERANCE = 3e-5  # per row, while exploring
 _USUAL_MOST = 6
+_FITS_A_SIZE = 8
 _MOST_SPARE = 4  # components beyond the clusters that have clear valleys
 _MOST_CLASSIC_COLUMNS = 40
 
@@ -39,15 +40,17 @@ class Search:
     ) -> None:
         self.space, self.counts = space, counts
         self.effort = replace(
-            effort, max_iter=min(effort.max_iter, budget.search_iter), tol=_TOLERANCE
+            effort,
+            max_iter=min(effort.max_iter, budget.search_iter),
+            tol=_TOLERANCE * space.wideness**2.5,
         )
-        self.fitter = Fitter(space, self.effort, seed)
         self.most = max(_USUAL_MOST, counts[-1])
-        with progress.task("searching", sum(range(2, self.most + 2))) as advance:
-            self._explore(advance)
-        if self.fitter.restore_orders():
-            with progress.task("searching with orders", sum(range(2, self.most + 2))) as advance:
-                self._explore(advance)
+        # A fit takes time in proportion to its components. Most searches end well before the last.
+        with progress.task("searching", _FITS_A_SIZE * sum(range(self.most + 2))) as advance:
+            self.fitter = Fitter(space, self.effort, seed, advance)
+            self._explore()
+            if self.fitter.restore_orders():
+                self._explore()
         self._climbed: list[np.ndarray] = []
         evidence = self.fitter.fitted, self.fitter.population, self.most
         self.natural = decision.natural(*evidence)
@@ -56,7 +59,7 @@ class Search:
             self._climb(decision.natural(*evidence, plain=False))
             self.natural = decision.natural(*evidence)
 
-    def _explore(self, advance: Callable[[float], None]) -> None:
+    def _explore(self) -> None:
         """Add components while they bring another clear valley, or a better fit.
 
         Components that only describe shape could go on for ever, so few of those are added.
@@ -64,7 +67,6 @@ class Search:
         fitted, n_clear = self.fitter.fitted, 1
         for count in range(2, min(self.most + 1, self.space.n_rows // 5) + 1):
             self.fitter.explore(count)
-            advance(count)
             fresh = [candidate for candidate in fitted if candidate.n_components == count]
             clear = max((len(c.components.merged(decision.CLEAR)) for c in fresh), default=0)
             leader = decision.unmerged(best(fitted), "mixture")

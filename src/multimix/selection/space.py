@@ -21,6 +21,7 @@ from multimix.selection.trials import Trial
 from multimix.selection.valleys import Scores
 
 _SCREENING_ROWS = 20_000
+_NARROW_COLUMNS = 40
 _MOST_LATENT_LEVELS = 8  # a nominal column with more gets a categorical cell
 _MOST_JOINT_LEVELS = 256
 _MOST_LOCATION_LEVELS = 16
@@ -65,6 +66,11 @@ class Space:
             (column for column in self.scaled if column.name not in families),
             key=lambda column: not self.is_untied(column),
         )
+
+    @property
+    def wideness(self) -> float:
+        """1 up to 40 columns. Beyond, fits differ by so much that they can be compared sooner."""
+        return max(1.0, len(self.related) / _NARROW_COLUMNS)
 
     def _has_many_levels(self, column: Column) -> bool:
         return self.margins[column] == "nominal" and len(shares_of(column)) > _MOST_LATENT_LEVELS

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import auc, roc_curve
+from sklearn.tree import DecisionTreeClassifier
 
 from multimix.data.source import Source
 from multimix.data.table import Table
@@ -57,6 +58,30 @@ def _arms(
         used = sum(len(set(bins.codes)) for bins in discretizer.bins_.values())
         total_bins = used if method == "information" else total_bins
         yield method, used, _features(model, table, discretizer.transform(both), discretizer.bins_)
+
+
+class Forest:
+    """The trees of scikit-learn's `RandomForestClassifier`, without its costs for each tree, which
+    on a small table exceed those of growing it.
+    """
+
+    def __init__(self, n_trees: int, seed: int) -> None:
+        self.seeds = np.random.RandomState(seed).randint(2**31 - 1, size=n_trees)
+
+    def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
+        self.classes_, self.trees, rng = np.unique(labels), [], np.random.RandomState()
+        # Identical rows count as one with their weights, which suits codes.
+        rows, which = np.unique(np.column_stack([features, labels]), axis=0, return_inverse=True)
+        distinct, targets = np.asfortranarray(rows[:, :-1], np.float32), rows[:, -1].astype(int)
+        for seed in self.seeds:
+            rng.seed(seed)
+            drawn = np.bincount(which[rng.randint(len(labels), size=len(labels))], None, len(rows))
+            tree = DecisionTreeClassifier(max_features="sqrt", random_state=rng)
+            self.trees.append(tree.fit(distinct, targets, drawn.astype(float), check_input=False))
+
+    def predict_proba(self, features: np.ndarray) -> np.ndarray:
+        rows = np.ascontiguousarray(features, np.float32)
+        return np.mean([tree.predict_proba(rows, check_input=False) for tree in self.trees], axis=0)
 
 
 def scores(classifier: Any, features: np.ndarray, labels: np.ndarray) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from multimix.base.seeds import child_seed
 from multimix.data.columns import Categorical, Column, Numeric
 from multimix.data.injection import Deletion
 from multimix.estimator.mixture import Multimix
-from multimix.estimator.search import select_model
+from multimix.estimator.search import ModelSearch
 from multimix.model.matching import agreement, best_order
 from multimix.model.mixture import FittedMixture
 from multimix.model.profiles import level_shares, profiles
@@ -122,8 +122,19 @@ class MissingnessStudy:
         settings = {k: v for k, v in self.template.get_params().items() if k != "n_components"}
 
         def direct() -> dict[str, Any]:
-            chosen = select_model(masked, counts, criterion=criterion, real=True, **settings)
-            return self._scores(masked, masked) | {"chosen_k": chosen.best_.n_components}
+            search, trials = (
+                ModelSearch(masked, counts, settings.pop("cells"), criterion, **settings),
+                [],
+            )
+            for count in search.counts:
+                trials += search.fit_given([count])
+                best = min(
+                    (t for t in trials if t.usable), key=lambda t: (t.health, t.score), default=None
+                )
+                if best is not None and count > max(best.n_clusters, self.template.n_components):
+                    break  # too many clusters are slow to fit, and one more has already lost
+            chosen = {} if best is None else {"chosen_k": best.n_clusters}
+            return self._scores(masked, masked) | chosen
 
         def dropping() -> dict[str, Any]:
             if len(complete) <= self.reference.n_parameters_:

@@ -37,7 +37,10 @@ def run(
     if not data.roles["id"]:
         assigned[assigned.columns[0]] = range(1, len(assigned) + 1)
     write_csv(assigned, assignments)
-    rows = fitted.mixture_.encode(Source(X), None, covariates)
+    some = slice(None, None, 1 + len(X) // 100_000)  # they show which values are possible
+    rows = fitted.mixture_.encode(
+        Source(X[some]), None, None if covariates is None else covariates[some]
+    )
     tables = {
         "fitted": fitted.naming_.added_to(fitted_profiles(fitted.mixture_, rows)),
         "observed": table_one(data, fitted, describe),
