@@ -10,9 +10,10 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import peers
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import KBinsDiscretizer
-from tables import blobs
+from tables import blobs, real_shaped
 from timing import best_seconds, show
 
 from multimix import MixtureDiscretizer, Multimix
@@ -109,6 +110,45 @@ def prediction():
     )
 
 
+def _pass_seconds(fit):
+    short, long = (best_seconds(lambda count=count: fit(count))[0] for count in (2, 12))
+    return (long - short) / 10
+
+
+def _ours(table, k, **options):
+    return _pass_seconds(
+        lambda count: Multimix(k, n_init=1, tol=0, max_iter=count, random_state=0, **options).fit(
+            table
+        )
+    )
+
+
+def patterns():
+    """A cell of 90 columns, in which every row has holes of its own."""
+    rates = (0.0, 0.1, 0.2, 0.3)
+    seconds = np.array(
+        [_ours(blobs(20_000, 90, 0, 4, rate, True), 4, cells="full") for rate in rates]
+    )
+    show(
+        pd.DataFrame(
+            {"missing": rates, "ms per pass": 1e3 * seconds, "over complete": seconds / seconds[0]}
+        )
+    )
+
+
+def latent_passes():
+    """On 30 ratings, beside StepMix's pass with the same number of classes."""
+    table, rows = real_shaped(20_000, 30, ratings=True)[0].to_numpy(float) - 1, []
+    theirs = _pass_seconds(
+        lambda count: peers.stepmix(table, 0, 3, abs_tol=0, max_iter=count).fit(table)
+    )
+    for traits in (0, 1, 3):
+        latent = {"families": {0: "latent"}, "cell_options": {0: {"traits": traits}}}
+        ours = _ours(table, 3, cells=[list(range(30))], **latent)
+        rows.append((traits, 1e3 * ours, 1e3 * theirs, theirs / ours))
+    show(pd.DataFrame(rows, columns=["traits", "multimix, ms", "StepMix, ms", "ratio"]))
+
+
 def start_up():
     with tempfile.TemporaryDirectory() as cache:
         for state in ("compiling", "cached"):
@@ -122,35 +162,8 @@ def start_up():
     print(f"multimix --help: {time.perf_counter() - began:.2f} s\n")
 
 
-def command():
-    rows = []
-    for n_rows, n_continuous, n_categorical in ((1000, 8, 4), (100_000, 12, 8), (1_000_000, 12, 8)):
-        with tempfile.TemporaryDirectory() as folder:
-            table = pd.DataFrame(
-                blobs(n_rows, n_continuous, n_categorical, 4, missing=0.2, correlated=True)
-            )
-            table.round(4).add_prefix("v").to_csv(f"{folder}/table.csv", index=False)
-            words = [
-                sys.executable,
-                "-m",
-                "multimix",
-                "run",
-                f"{folder}/table.csv",
-                "--out",
-                f"{folder}/out",
-            ]
-            times = [
-                best_seconds(
-                    lambda w=words: subprocess.run(w, check=True, capture_output=True), most=1
-                )[0]
-                for _ in range(2)
-            ]
-        rows.append((f"{n_rows:,} × {table.shape[1]}", *times))
-    show(pd.DataFrame(rows, columns=["table", "file to report, s", "with nothing to do, s"]))
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in (growth, share_of_peak, prediction, start_up, command):
+    for part in (growth, share_of_peak, prediction, patterns, latent_passes, start_up):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

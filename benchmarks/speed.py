@@ -46,6 +46,7 @@ JOBS = {
     "tiny, latent class": Job(100, 0, 6, 2, 0.0, False, 5, ("poLCA", "StepMix", "Rmixmod")),
     "long": Job(2_000_000, 2, 0, 2, 0.0, True, 1, ("scikit-learn", "gmmx")),
     "many clusters": Job(30_000, 5, 0, 30, 0.0, True, 1, GAUSSIAN),
+    "ninety columns": Job(20_000, 90, 0, 4, 0.0, True, 1, ("scikit-learn",)),
     # gmmx 0.7 hangs on this one.
     "wide": Job(10_000, 200, 0, 3, 0.0, True, 1, ("scikit-learn", "mclust")),
     "wide, every row its own pattern": Job(10_000, 100, 100, 5, 0.3, False, 1, ("StepMix",)),

@@ -18,6 +18,7 @@ from browser import browsed, needs_chromium
 from conftest import mixed_table
 from filelock import FileLock
 
+from multimix import Multimix, read_table
 from multimix.cli.main import main
 
 COMMAND = [sys.executable, "-m", "multimix"]
@@ -199,7 +200,11 @@ def test_a_foreign_or_busy_folder_is_left_alone(table, out, tmp_path):
 
 
 def test_predict_repeats_the_runs_results(table, out, tmp_path):
-    for flag, name in (("--impute", "imputed"), ("--discretize", "discretized")):
+    imputed = Multimix.load(out / "model.json").impute(read_table(table, missing=[-99]))
+    for flag, expected in (
+        ("--impute", imputed),
+        ("--discretize", pd.read_csv(out / "discretized.csv")),
+    ):
         main(
             [
                 "predict",
@@ -211,7 +216,7 @@ def test_predict_repeats_the_runs_results(table, out, tmp_path):
             ]
         )
         found = pd.read_csv(tmp_path / "new.csv")
-        pd.testing.assert_series_equal(found.u, pd.read_csv(out / f"{name}.csv").u)
+        pd.testing.assert_series_equal(found.u, expected.u)
         pd.testing.assert_series_equal(
             found.probability_0, pd.read_csv(out / "assignments.csv").probability_0
         )

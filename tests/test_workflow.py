@@ -90,7 +90,8 @@ def test_a_value_that_moves_to_another_key_is_a_change(project):
 def test_steps_exchange_no_pickles(project):
     files = [path for path in (project / "work").rglob("[!.]*") if path.is_file()]
     assert {path.suffix for path in files} <= {
-        *(".json", ".parquet", ".npz", ".csv", ".html", ".svg", ".log", ".lock", ".txt")
+        *(".json", ".parquet", ".npz", ".csv", ".html", ".svg", ".log", ".lock", ".txt"),
+        *(".docx", ".xlsx"),
     }
 
 
@@ -138,7 +139,7 @@ def test_the_conda_environment_has_the_projects_bounds():
     required = {f"python{declared['requires-python']}", *declared["dependencies"]}
     assert in_environment <= required
     not_in_steps = {re.match(r"\w+", package)[0] for package in required - in_environment}
-    assert not_in_steps == {"filelock", "pydantic", "pyyaml", "rich", "snakemake", "xlsxwriter"}
+    assert not_in_steps == {"filelock", "pydantic", "pyyaml", "rich", "snakemake"}
 
 
 def test_a_fresh_clone_with_results_computes_everything(project, tmp_path):

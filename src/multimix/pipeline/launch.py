@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import warnings
+from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -27,14 +28,16 @@ def _import_this_copy() -> None:
     spec.loader.exec_module(sys.modules["multimix"])
 
 
-def _load_everything() -> None:
-    """What the warm process does before its first job."""
+def _loading() -> Iterator[None]:
+    """For the warm process: what the search needs, and during the search all the rest."""
     from multimix.kernels.caching import load_kernels
 
-    for step in ("select", "assign", "impute", "discretize", "infer", "report"):
-        import_module(f"multimix.pipeline.steps.{step}")
-    load_kernels(without=("poisson", "negative_binomial", "logit", "normal_patterns"))
-    gc.freeze()  # or each job's first collection would copy every page
+    for steps in (["select"], ["assign", "impute", "discretize", "infer", "hand_back", "report"]):
+        for step in steps:
+            import_module(f"multimix.pipeline.steps.{step}")
+        load_kernels(without=("poisson", "negative_binomial", "logit", "normal_patterns"))
+        gc.freeze()  # or each job's first collection would copy every page
+        yield
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -74,7 +77,7 @@ def main() -> None:
     from multimix.pipeline import warm
 
     if args.serve is not None:
-        warm.serve(args.serve, _load_everything, lambda words: _run(parser.parse_args(words)))
+        warm.serve(args.serve, _loading(), lambda words: _run(parser.parse_args(words)))
     elif args.step in _QUICK_STEPS or (status := warm.delegated(sys.argv[1:])) is None:
         _run(args)
     else:

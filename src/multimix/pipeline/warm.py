@@ -55,10 +55,11 @@ def _exit_when_closed(descriptor: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def serve(descriptor: int, prepare: Callable[[], None], run: Callable[[list[str]], None]) -> None:
+def serve(descriptor: int, preparing: Iterator[None], run: Callable[[list[str]], None]) -> None:
+    """`preparing` is advanced before the first job, and again while each one runs."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a job ends with its launcher
     listener = socket.socket(fileno=descriptor)
-    prepare()
+    next(preparing)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         connection = listener.accept()[0]
@@ -85,6 +86,7 @@ def serve(descriptor: int, prepare: Callable[[], None], run: Callable[[list[str]
                 connection.send(bytes([status]))
                 os._exit(0)
         connection.close()
+        next(preparing, None)
 
 
 def delegated(arguments: list[str]) -> int | None:
