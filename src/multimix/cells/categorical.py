@@ -139,8 +139,8 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
             first, second = wide(0.0), wide(0.0)
             for i in range(0, block.rows, NARROW):
                 tile, entries = load_tile(weights, k * BLOCK + i, BLOCK), load_narrow(entry_of, i)
-                first = if_equal(entries, entry, first + tile, first)
-                second = if_equal(entries, entry + 1, second + tile, second)
+                first += tile * if_equal(entries, entry, 1.0, 0.0)
+                second += tile * if_equal(entries, entry + 1, 1.0, 0.0)
             add_tile_totals(stats, entry * width + k, first)
             if entry + 1 < size:
                 add_tile_totals(stats, (entry + 1) * width + k, second)

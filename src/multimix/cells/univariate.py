@@ -43,8 +43,8 @@ def density(cell: CellBuffers, block: Block) -> int:
         mean, peak, curvature = cell.params[k], cell.derived[2 * k], cell.derived[2 * k + 1]
         for i in range(0, block.rows, WIDE):
             d = load_wide(column, i) - mean
-            before = load_wide(out, k * BLOCK + i)
-            store(out, k * BLOCK + i, if_equal(d, d, before + (d * d * curvature + peak), before))
+            log_density = if_equal(d, d, d * d * curvature + peak, 0.0)
+            store(out, k * BLOCK + i, load_wide(out, k * BLOCK + i) + log_density)
     return 0
 
 
@@ -58,7 +58,7 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
         for i in range(0, block.rows, WIDE):
             x, w = load_wide(column, i), load_wide(block.by_component, k * BLOCK + i)
             d = if_equal(x, x, x - mean, 0.0)
-            weight = if_equal(x, x, weight + w, weight)
+            weight += if_equal(x, x, w, 0.0)
             first += w * d
             second += w * d * d
         cell.stats[3 * k] += total(weight)
