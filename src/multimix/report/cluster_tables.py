@@ -81,7 +81,7 @@ def table_one(findings: Findings, modelled: bool) -> pd.DataFrame:
     table, naming = findings.observed, findings.naming
     first = table[table.column == table.column.iloc[0]].groupby("cluster", sort=False)
     sizes, count = (first.n.sum() + first.missing.first()).to_numpy(), len(naming.order)
-    places, lines = [count, *naming.order[: count * (count > 1)]], []
+    places, lines = [count, *naming.order[: count * (count > 1)]], list[list[str]]()
     for rows, is_rating in _columns(table[table.modelled == modelled]):
         if len(lines) >= MOST_ROWS:
             break
