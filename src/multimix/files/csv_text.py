@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from multimix.base.threads import spread, thread_count
+from multimix.files.formulas import FORMULA
 from multimix.files.text import TEXT, as_array, matches, text_array
-from multimix.files.writing import FORMULA
 
 _NUMBER = r"^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$"
 _BLOCK_CELLS = 2**20

@@ -17,8 +17,6 @@ from multimix.base.errors import DataError
 if TYPE_CHECKING:
     import pandas as pd
 
-# A spreadsheet runs a cell that starts like this, unless it is a plain number.
-FORMULA = r"[=+\-@\t\r]"
 _SHEET_ROWS = 2**20 - 1
 UNDATED = datetime(2000, 1, 1)  # for formats that must hold a date
 

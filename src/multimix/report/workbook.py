@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from multimix.files.writing import FORMULA, add_sheet, new_workbook
+from multimix.files.formulas import FORMULA
+from multimix.files.writing import add_sheet, new_workbook
 from multimix.report import cluster_tables
 from multimix.report.findings import Findings
 

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from multimix.base import limits
 from multimix.base.errors import DataError
+from multimix.files.formulas import FORMULA
 from multimix.files.text import TEXT
-from multimix.files.writing import FORMULA
 
 Rows = list[list[str]]
 HEAD_ROWS = 200

@@ -14,8 +14,8 @@ from multimix.base import limits
 from multimix.base.errors import DataError, quoted
 from multimix.base.levels import LIMIT, MOST_CATEGORY_VALUES, Codebook, fold, level_key, level_text
 from multimix.base.names import codes_by_column, numbers_among, respelled
+from multimix.files.formulas import FORMULA
 from multimix.files.text import TEXT, matches, text_array
-from multimix.files.writing import FORMULA
 
 # "None" and "unknown" are answers, so they are not here.
 MARKERS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "\\n", "missing"]

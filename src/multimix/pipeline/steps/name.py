@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from multimix.base.naming import NAME_COLUMNS, Naming
-from multimix.files.writing import FORMULA, replacing, write_text
+from multimix.files.formulas import FORMULA
+from multimix.files.writing import replacing, write_text
 
 
 def run(*, unnamed: Path, choice: Path, named: Path, clusters: dict[str, Any]) -> None:
