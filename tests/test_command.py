@@ -200,7 +200,8 @@ def test_a_foreign_or_busy_folder_is_left_alone(table, out, tmp_path):
 
 
 def test_predict_repeats_the_runs_results(table, out, tmp_path):
-    imputed = Multimix.load(out / "model.json").impute(read_table(table, missing=[-99]))
+    rows = read_table(table, missing=[-99])
+    imputed = Multimix.load(out / "model.json").impute(rows, covariates=rows[["dose"]])
     for flag, expected in (
         ("--impute", imputed),
         ("--discretize", pd.read_csv(out / "discretized.csv")),
