@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import sklearn
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import auc, roc_curve
 from sklearn.tree import DecisionTreeClassifier
@@ -72,6 +71,7 @@ class Forest:
         self.classes_, self.trees, rng = np.unique(labels), [], np.random.RandomState()
         # Identical rows count as one with their weights, which suits codes.
         rows, which = np.unique(np.column_stack([features, labels]), axis=0, return_inverse=True)
+        which = which.ravel()  # NumPy 2.0.0 keeps the axis
         distinct, targets = np.asfortranarray(rows[:, :-1], np.float32), rows[:, -1].astype(int)
         for seed in self.seeds:
             rng.seed(seed)
@@ -116,7 +116,7 @@ def evaluate(
     both = model.impute(pd.concat([split.train, split.test], ignore_index=True))
     classifiers = {
         "logistic": LogisticRegression(max_iter=1000),
-        "forest": RandomForestClassifier(n_trees, random_state=seed),
+        "forest": Forest(n_trees, seed),
     }
     sizes, rows = {"n_train": n_train, "n_test": len(split.test)}, []
     with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
