@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 
 from multimix.base.arguments import as_names, require_count
@@ -22,6 +22,7 @@ from multimix.data.training import checked_weights
 from multimix.discretize import rules
 from multimix.discretize.bins import Bins, Coder
 from multimix.discretize.information import joint_cuts, usual_total
+from multimix.estimator.base import TableEstimator
 from multimix.estimator.mixture import Multimix
 from multimix.estimator.search import select_model
 from multimix.model.mixture import FittedMixture
@@ -53,7 +54,7 @@ def _without_ends(ordered: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return ordered.clip(rows[few - 1], rows[-few]) if len(rows) > 6 * few else ordered
 
 
-class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     """Replace continuous columns by codes. Missing stays missing, and other columns pass through.
 
     Parameters
@@ -101,11 +102,6 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.weight_kind = weight_kind
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, covariates: Any = None
@@ -229,13 +225,11 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         }
 
     def _adopt(self, model: Multimix | None, schema: Schema, bins: dict[Hashable, Bins]) -> None:
-        self.model_, self.schema_, self.bins_ = model, schema, bins
+        self.model_, self.bins_ = model, bins
         self.cut_points_ = {name: np.array(binned.cuts) for name, binned in bins.items()}
         self.fallback_ = {name: binned.fallback for name, binned in bins.items() if binned.fallback}
-        self.n_features_in_, self.coder_ = len(schema.names), Coder(list(bins.values()))
-        self.__dict__.pop("feature_names_in_", None)
-        if schema.feature_names is not None:
-            self.feature_names_in_ = schema.feature_names
+        self.coder_ = Coder(list(bins.values()))
+        self._take_schema(schema)
 
     @property
     def ranges_(self) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from multimix.base.arguments import as_names
@@ -15,11 +15,12 @@ from multimix.data.filling import filled
 from multimix.data.grading import graded
 from multimix.data.source import Source
 from multimix.data.training import encode, training_table
+from multimix.estimator.base import TableEstimator
 from multimix.model import drawing
 from multimix.selection.averaging import mixtures_to_average
 
 
-class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     """Fill in missing numbers and categories from the average of ten mixtures.
 
     It is more accurate than `Multimix.impute`, since the best model for naming clusters is seldom
@@ -44,11 +45,6 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         source, ordinal = Source(X, self.n_jobs), self.ordinal
         table = training_table(
@@ -61,10 +57,7 @@ class MixtureImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         )
         whole, seed = graded(table, source, table.schema.named), as_seed(self.random_state)
         self.mixtures_ = mixtures_to_average(whole, thread_count(self.n_jobs), seed)
-        self.schema_, self.n_features_in_ = whole.schema, len(whole.schema.names)
-        self.__dict__.pop("feature_names_in_", None)
-        if whole.schema.feature_names is not None:
-            self.feature_names_in_ = whole.schema.feature_names
+        self._take_schema(whole.schema)
         return self
 
     def transform(self, X: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
+from sklearn.base import DensityMixin, TransformerMixin
 
 from multimix.base.arguments import require_count
 from multimix.base.errors import DataError, warn
@@ -24,6 +24,7 @@ from multimix.data.source import Source
 from multimix.data.table import Table
 from multimix.data.training import rows_that_count
 from multimix.em.fitting import Effort
+from multimix.estimator.base import TableEstimator
 from multimix.estimator.display import model_html
 from multimix.estimator.settings import spec_for, table_for
 from multimix.inference import information
@@ -41,7 +42,7 @@ from multimix.model.profiles import profiles
 _SAVED_ERROR_BUDGET = 1e10  # rows × parameters², up to which `save` computes standard errors
 
 
-class Multimix(DensityMixin, TransformerMixin, BaseEstimator):
+class Multimix(DensityMixin, TransformerMixin, TableEstimator):
     """Hunt and Jorgensen's mixture model for mixed data with values missing at random.
 
     Parameters
@@ -151,11 +152,6 @@ class Multimix(DensityMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
     def fit(
         self,
         X: Any,
@@ -208,7 +204,7 @@ class Multimix(DensityMixin, TransformerMixin, BaseEstimator):
 
     def _take(self, saved: storage.SavedModel) -> None:
         mixture, record = saved.mixture, saved.mixture.record
-        self.mixture_, self.schema_, self.training_ = mixture, mixture.schema, None
+        self.mixture_, self.training_ = mixture, None
         self.weights_, self.n_parameters_ = mixture.weights, mixture.n_parameters
         self.cells_ = [cell.names for cell in mixture.spec.cells]
         self.log_likelihood_, self.n_iter_, self.converged_ = record[:3]
@@ -217,10 +213,7 @@ class Multimix(DensityMixin, TransformerMixin, BaseEstimator):
         self.bins_, self.missing_codes_ = saved.bins, saved.missing_codes
         self.naming_ = saved.naming
         self._labels = np.empty(0, int)
-        self.n_features_in_ = len(mixture.schema.names)
-        self.__dict__.pop("feature_names_in_", None)
-        if mixture.schema.feature_names is not None:
-            self.feature_names_in_ = mixture.schema.feature_names
+        self._take_schema(mixture.schema)
 
     @property
     def floored_columns_(self) -> list[Hashable]:
