@@ -11,7 +11,7 @@ mark="# Written by multimix's tests/slurm/cluster.sh, which removes it again."
 fail() { echo "$*" >&2; exit 1; }
 
 start() {
-    if [ -e "$conf" ] || [ -n "${SLURM_CONF:-}" ] || pgrep -x 'slurmctld|slurmd' >/dev/null; then
+    if [ -e "$conf" ] || [ -n "${SLURM_CONF:-}" ] || pgrep -x 'slurm(ctl)?d' >/dev/null; then
         fail "Slurm is already set up here. Nothing was changed."
     fi
     mkdir -m 755 "$state"

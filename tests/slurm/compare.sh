@@ -12,5 +12,5 @@ multimix run "${flags[@]}" --out "$scratch/slurm" --slurm -- \
     --slurm-status-command squeue --slurm-no-account --slurm-init-seconds-before-status-checks 2
 jobs=$(squeue --noheader --states COMPLETED | wc -l)
 [ "$jobs" -gt 0 ]
-diff --recursive --exclude work --exclude .snakemake "$scratch/local" "$scratch/slurm"
+diff --recursive --exclude work --exclude '.snakemake*' "$scratch/local" "$scratch/slurm"
 echo "$jobs Slurm jobs gave the same files as the local run."

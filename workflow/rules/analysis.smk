@@ -50,7 +50,7 @@ rule replicate:
             read=entry_key("read"),
         ),
         digest=table_digest(setting("analysis.cohort")),
-    threads: plan.select_threads
+    threads: search_threads
     resources:
         mem_mb=plan.memory,
         runtime=480,

@@ -15,7 +15,7 @@ from snakemake.settings.types import DeploymentMethod
 from multimix.base.errors import DataError, require_table, table_files
 from multimix.pipeline import PACKAGE, warm
 from multimix.pipeline.fingerprint import fingerprint
-from multimix.pipeline.plan import Plan
+from multimix.pipeline.plan import MOST_THREADS, Plan
 from multimix.pipeline.schema import SECTIONS
 from multimix.pipeline.slurm import wait_for_earlier_jobs
 
@@ -114,6 +114,20 @@ def setting(path):
 
 def section(name):
     return lambda wildcards: plan.datasets[wildcards.dataset][name]
+
+
+def local_threads(wildcards):
+    """For work that gains seconds from threads on any table. On a cluster, a job that asks for
+    more waits longer than that, and for ever if the nodes are smaller."""
+    return plan.table_threads(wildcards) if workflow.non_local_exec else MOST_THREADS
+
+
+def search_threads(wildcards):
+    return (local_threads if plan.is_searched(wildcards) else plan.table_threads)(wildcards)
+
+
+def drawing_threads(wildcards):
+    return min(4, local_threads(wildcards))
 
 
 def shared_threads(wildcards):

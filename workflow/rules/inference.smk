@@ -13,7 +13,7 @@ rule enumerate:
         settings=as_json(
             n_components=setting("selection.n_components"),
         ),
-    threads: plan.select_threads
+    threads: search_threads
     resources:
         mem_mb=plan.memory,
         runtime=480,

@@ -77,7 +77,7 @@ rule select:
             search_iter=setting("selection.search_iter"),
             error_budget=setting("inference.error_budget"),
         ),
-    threads: plan.select_threads
+    threads: search_threads
     resources:
         mem_mb=plan.memory,
         runtime=480,

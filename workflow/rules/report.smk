@@ -39,7 +39,7 @@ rule report:
             n_imputations=setting("inference.imputations"),
             snakemake_version=version("snakemake"),
         ),
-    threads: 4
+    threads: drawing_threads
     resources:
         mem_mb=plan.memory,
         runtime=60,

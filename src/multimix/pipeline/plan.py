@@ -42,7 +42,7 @@ _RETURNED_AS |= {own: own for own in (".sav", ".zsav", ".dta", ".xpt", ".parquet
 SUMMARIES = ["columns.json", "choice.json", "released.txt"]
 _COMPRESSED = (".parquet", ".pq", ".xlsx", ".zsav", ".ods", ".gz", ".bz2", ".xz", ".zst", ".zip")
 _LARGE_BYTES = 2_000_000  # a smaller table gains nothing from threads
-_MOST_THREADS = 8
+MOST_THREADS = 8
 
 
 class Publication(NamedTuple):
@@ -254,10 +254,7 @@ class Plan:
         return 2000 + 15 * self._table_bytes(wildcards.dataset) // 2**20
 
     def table_threads(self, wildcards: Any) -> int:
-        return _MOST_THREADS if self._table_bytes(wildcards.dataset) > _LARGE_BYTES else 1
+        return MOST_THREADS if self._table_bytes(wildcards.dataset) > _LARGE_BYTES else 1
 
     def is_searched(self, wildcards: Any) -> bool:
         return self.datasets[wildcards.dataset]["selection"]["cells"] == "search"
-
-    def select_threads(self, wildcards: Any) -> int:
-        return _MOST_THREADS if self.is_searched(wildcards) else self.table_threads(wildcards)
