@@ -1,5 +1,8 @@
 """The latent family against exact answers, and the grids that it reads."""
 
+import warnings
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from sklearn.decomposition import FactorAnalysis
 
 from multimix import DataError, Multimix, inference, inject_missing, read_table
 from multimix.data.grid import Grid
+from multimix.data.source import Source
 
 
 def latent(X, k=1, traits=1, **options):
@@ -50,6 +54,48 @@ def test_the_filter_is_close_to_the_exact_probability_of_ratings():
         chances *= np.diff(below, axis=0)[X.iloc[:, j]]
     errors = model.score_samples(X) - np.log(chances.sum(axis=1))
     assert np.abs(errors).mean() < 0.02
+
+
+@pytest.mark.parametrize("mean", [-25.0, -6.0, 0.3, 6.0, 25.0])
+def test_a_ratings_probability_stays_accurate_far_into_the_tails(mean):
+    X = pd.DataFrame({"x": np.repeat([1, 2, 3, 4], 50)})
+    mixture = latent(X, traits=0).mixture_
+    cell, arrays = next(mixture.cell_arrays())
+    moved = arrays | {"mean": np.array([[mean]]), "variance": np.ones((1, 1))}
+    moved = replace(mixture, params=mixture.engine.pack([mixture.arrays[0], moved]))
+    ends = np.sign(mean) * (cell.items[0].knots(arrays["shape"][0, 0]) - mean)
+    inner, outer = np.sort([stats.norm.logcdf(ends[:-1]), stats.norm.logcdf(ends[1:])], axis=0)[
+        ::-1
+    ]
+    found = moved.row_log_likelihoods(mixture.encode(Source(X[::50])))
+    np.testing.assert_allclose(found, inner + np.log1p(-np.exp(outer - inner)), 1e-11, 1e-11)
+
+
+@pytest.mark.parametrize(("n_columns", "gap"), [(6, 0.5), (6, 9.0), (90, 0.2)])
+def test_the_gradient_is_exact_whether_the_filter_is_kept_or_run_again(n_columns, gap):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(4, size=500)
+    z = one_trait(500, [0.6] * n_columns) + gap * rng.normal(size=(4, n_columns))[groups]
+    z.iloc[:, ::2] = z.iloc[:, ::2].round().clip(-3, 3)
+    X = inject_missing(z, 0.1, random_state=0)
+    cell = {"families": {"x0": "latent"}, "cell_options": {"x0": {"traits": 2}}}
+    with warnings.catch_warnings(action="ignore"):
+        model = Multimix(4, cells=[list(X)], max_iter=1, **cell).fit(X, initial_labels=groups)
+    mixture, table = model.mixture_, model.training_
+    cell, arrays = next(mixture.cell_arrays())
+    slopes = mixture.engine.unpack(mixture.engine.gradient(table, mixture.params))[1]
+    for name in ("mean", "loading", "shape"):
+        step = 1e-5 * rng.normal(size=arrays[name].shape)
+        likelihoods = [
+            mixture.engine.row_log_likelihoods(
+                table,
+                mixture.engine.pack([mixture.arrays[0], arrays | {name: arrays[name] + move}]),
+            )
+            @ table.weights[: table.n_rows]
+            for move in (step, -step)
+        ]
+        slope = slopes[name] - cell.prior_gradient(arrays, 1.0)[name]
+        assert (slope * step).sum() == pytest.approx(np.subtract(*likelihoods) / 2, rel=1e-5)
 
 
 def test_the_dependence_behind_any_margins_is_recovered_under_missing_at_random():

@@ -54,6 +54,7 @@ class Layout(NamedTuple):
     derived: int
     scratch: int
     stats: int
+    private: int = 0  # how much of `scratch`, at its end, only the kernels read
 
 
 @dataclass(frozen=True)

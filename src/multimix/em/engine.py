@@ -46,15 +46,16 @@ class Engine:
     def __init__(self, parts: Sequence[Part]) -> None:
         self.parts = tuple(parts)
         self.n_components = parts[0].n_components
-        rows, at = [], [0] * 6
+        rows, at = [], [0] * 7
         layouts = [part.compiled_layout for part in parts]
         for part, (addresses, layout) in zip(parts, layouts, strict=True):
             rows.append([*addresses, *at, part.closed_form])
-            lines = [-(-size // 8) * 8 for size in layout[2:]]
+            lines = [-(-size // 8) * 8 for size in layout[2:5]]
             sizes = [len(layout.spec), len(layout.constants), len(part.start), *lines]
+            sizes.append(layout.scratch - layout.private)
             at = [start + size for start, size in zip(at, sizes, strict=True)]
         self._plan = np.array([*rows, [0, 0, 0, 0, *at, 0]], dtype=np.int64)
-        _, _, self.n_slots, self._n_derived, self._n_scratch, self._n_stats = at
+        _, _, self.n_slots, self._n_derived, self._n_scratch, self._n_stats, self._n_left = at
         self._inputs = (
             self._plan.ravel(),
             np.fromiter(chain.from_iterable(layout.spec for _, layout in layouts), np.int64),
@@ -274,10 +275,10 @@ class Engine:
         return self.weighted_posterior(table, params, threads)
 
     def scratches(self, table: Table, params: np.ndarray) -> list[np.ndarray]:
-        """What each part's density kernel leaves behind, (blocks, its scratch size)."""
-        kept = np.empty((-(-len(table.weights) // BLOCK), self._n_scratch))
+        """What each part's density kernel leaves behind, (blocks, its readable scratch)."""
+        kept = np.empty((-(-len(table.weights) // BLOCK), self._n_left))
         self._score(table, params, 1, _NOTHING, _NOTHING, kept.ravel())
-        return [kept[:, where] for where in self._slices(passes.SCRATCH)]
+        return [kept[:, where] for where in self._slices(passes.LEFT)]
 
     def gradient(self, table: Table, params: np.ndarray, threads: int = 1) -> np.ndarray:
         """The objective's derivative in each slot, by Fisher's identity."""

@@ -15,9 +15,10 @@ from multimix.kernels.caching import kernel
 from multimix.kernels.lanes import WIDE, exp, if_equal, if_less, load_wide, log, store, total, wide
 from multimix.kernels.protocol import BLOCK, Block, CellBuffers
 
-# A row of the plan per part, and a last row that holds the total sizes.
+# A row of the plan per part, and a last row that holds the total sizes. LEFT is the scratch that
+# Python may read.
 PREPARE, DENSITY, ACCUMULATE, UPDATE = range(4)
-SPEC, CONSTANTS, PARAMS, DERIVED, SCRATCH, STATS, CLOSED_FORM, PLAN_WIDTH = range(4, 12)
+SPEC, CONSTANTS, PARAMS, DERIVED, SCRATCH, STATS, LEFT, CLOSED_FORM, PLAN_WIDTH = range(4, 13)
 
 # A run is this header, the components' sizes, then the best, trial and next parameters.
 # The objective is the log-likelihood plus the parts' log-priors.
@@ -201,9 +202,15 @@ def score_rows(
             row = view(posterior, (start + i) * work.n_components, work.n_components)
             for k in range(work.n_components):
                 row[k] = block.by_component[k * BLOCK + i]
-        if scratches.size:
-            size = _size(work, SCRATCH)
-            copy(view(scratches, start // BLOCK * size, size), work.scratch, size)
+        for part in range(work.n_parts if scratches.size else 0):
+            first_left, end = (
+                work.plan[part * PLAN_WIDTH + LEFT],
+                work.plan[(part + 1) * PLAN_WIDTH + LEFT],
+            )
+            left = view(
+                scratches, start // BLOCK * _size(work, LEFT) + first_left, end - first_left
+            )
+            copy(left, _part_of(work, part, SCRATCH, work.scratch), end - first_left)
 
 
 @routine

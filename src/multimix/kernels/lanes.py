@@ -7,8 +7,9 @@ A `NARROW` vector is one of the processor's registers, and a `WIDE` one is four.
 scalar is repeated to the width of the other operand, and so is a narrow vector beside a wide one.
 """
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -24,6 +25,9 @@ _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.
 )
 NARROW = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2  # NEON and SSE have 2
 WIDE = 4 * NARROW
+STRIP = (
+    32  # rows, on any processor: tables are padded to a multiple, and one sum fits the registers
+)
 # How many wide sums fit in the registers beside their operands. AVX2 has 16, and the others 32.
 WIDE_SUMS = 2 if NARROW == 4 else 4
 _DOUBLE = ir.DoubleType()
@@ -52,17 +56,19 @@ def _widest(*operands: Any) -> Lanes:
     return Lanes(max(getattr(operand, "width", 1) for operand in operands))
 
 
+def _repeated(builder: Any, value: Any, width: int) -> Any:
+    if not isinstance(value.type, ir.VectorType):
+        value = builder.insert_element(ir.VectorType(_DOUBLE, 1)(None), value, _INDEX(0))
+    return _shuffle(builder, value, value, (lane % value.type.count for lane in range(width)))
+
+
 def _widened(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     """The arguments, each repeated to the width of the result."""
-    width = signature.return_type.width
-    vectors = []
-    for value, kind in zip(args, signature.args, strict=True):
-        if not isinstance(kind, Lanes):
-            scalar = context.cast(builder, value, kind, types.float64)
-            value = builder.insert_element(ir.VectorType(_DOUBLE, 1)(None), scalar, _INDEX(0))
-        picks = (lane % value.type.count for lane in range(width))
-        vectors.append(_shuffle(builder, value, value, picks))
-    return vectors
+    floats = (
+        value if isinstance(kind, Lanes) else context.cast(builder, value, kind, types.float64)
+        for value, kind in zip(args, signature.args, strict=True)
+    )
+    return [_repeated(builder, value, signature.return_type.width) for value in floats]
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -119,8 +125,8 @@ def _filler(width: int) -> Any:
     return fill
 
 
-load_narrow, load_wide = _loader(NARROW), _loader(WIDE)
-narrow, wide = _filler(NARROW), _filler(WIDE)
+load_narrow, load_wide, load_strip = _loader(NARROW), _loader(WIDE), _loader(STRIP)
+narrow, wide, strip = _filler(NARROW), _filler(WIDE), _filler(STRIP)
 
 
 @intrinsic
@@ -231,13 +237,41 @@ def any_equal(_: Any, vector: Any, value: Any) -> Any:
     return types.boolean(vector, value), emit
 
 
+def _llvm_call(name: str, kind: Lanes) -> Callable[..., Any]:
+    def emit(builder: Any, *vectors: Any) -> Any:
+        signature = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
+        full_name = f"llvm.{name}.v{kind.width}f64"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, full_name), vectors
+        )
+
+    return _lanewise(emit)
+
+
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Any:
-    def emit(builder: Any, x: Any) -> Any:
-        kind, name = ir.FunctionType(x.type, [x.type]), f"llvm.sqrt.v{vector.width}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [x])
+    return vector(vector), _llvm_call("sqrt", vector)
 
-    return vector(vector), _lanewise(emit)
+
+@intrinsic
+def copysign(_: Any, size: Any, sign: Any) -> Any:
+    return _widest(size, sign)(size, sign), _llvm_call("copysign", _widest(size, sign))
+
+
+@helper
+def absolute(x: Any) -> Any:
+    return copysign(x, 1.0)
+
+
+@helper
+def smaller(x: Any, y: Any) -> Any:
+    """Like `larger`, it gives y if either is NaN."""
+    return if_less(x, y, x, y)
+
+
+@helper
+def larger(x: Any, y: Any) -> Any:
+    return if_less(y, x, x, y)
 
 
 def _on_bits(change: Callable[[Any, Any, Callable[[int], Any]], Any]) -> Any:
@@ -253,6 +287,53 @@ def _on_bits(change: Callable[[Any, Any, Callable[[int], Any]], Any]) -> Any:
     return apply
 
 
+def _never_unrolled(builder: Any, branch: Any) -> None:
+    module = builder.module
+    option = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, option)
+    branch.set_metadata("llvm.loop", loop)
+
+
+def polynomial(coefficients: Sequence[float]) -> Any:
+    """A function of a vector, from an even number of coefficients, the lowest power first.
+
+    Even and odd powers are summed apart, in a loop. Written out, the sums would be compiled one
+    after the other, and each would wait for itself.
+    """
+
+    def emit(builder: Any, x: Any) -> Any:
+        terms = ir.ArrayType(_DOUBLE, len(coefficients))(list(coefficients))
+        table = cgutils.global_constant(builder, builder.module.get_unique_name("terms"), terms)
+        square, before, loop = builder.fmul(x, x), builder.block, builder.append_basic_block()
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        at, sums = builder.phi(ir.IntType(64)), [builder.phi(x.type) for _ in range(2)]
+        next_sums, next_at = [], builder.sub(at, at.type(2))
+        for odd, so_far in enumerate(sums):
+            term = builder.load(builder.gep(table, [at.type(0), builder.add(at, at.type(odd))]))
+            scaled = builder.fmul(so_far, square, flags=_FUSE)
+            next_sums.append(
+                builder.fadd(scaled, _repeated(builder, term, x.type.count), flags=_FUSE)
+            )
+            so_far.add_incoming(x.type([coefficients[odd - 2]] * x.type.count), before)
+            so_far.add_incoming(next_sums[odd], loop)
+        at.add_incoming(at.type(len(coefficients) - 4), before)
+        at.add_incoming(next_at, loop)
+        after, going_on = builder.append_basic_block(), builder.icmp_signed(">", at, at.type(0))
+        _never_unrolled(builder, builder.cbranch(going_on, loop, after))
+        builder.position_at_end(after)
+        return builder.fadd(next_sums[0], builder.fmul(next_sums[1], x, flags=_FUSE), flags=_FUSE)
+
+    @intrinsic
+    def evaluate(_: Any, vector: Any) -> Any:
+        return vector(vector), _lanewise(emit)
+
+    return evaluate
+
+
+_exp_series = polynomial([1 / math.factorial(order) for order in range(2, 14)])
+_log_series = polynomial([2 / (2 * term + 1) for term in range(1, 11)])
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, left in the lowest bits
 _low_bits_as_exponent = _on_bits(lambda b, x, n: b.shl(x, n(52)))
 _exponent_as_low_bits = _on_bits(lambda b, x, n: b.or_(b.lshr(x, n(52)), n(0x433 << 52)))
@@ -266,13 +347,7 @@ def exp(x: Any) -> Any:
     shifted = x * (1 / _LN2) + (_ROUNDER + 1023)
     whole = shifted - (_ROUNDER + 1023)
     rest = x - whole * _LN2_HIGH - whole * _LN2_LOW
-    coefficient, square = 1 / 479001600, rest * rest  # 1 / 12!
-    even, odd = rest * 0.0 + coefficient, rest * 0.0
-    for order in range(12, 2, -2):  # two sums, so that neither waits for itself
-        odd = odd * square + coefficient * order
-        coefficient *= order * (order - 1)
-        even = even * square + coefficient
-    return (1.0 + (rest + square * (even + odd * rest))) * _low_bits_as_exponent(shifted)
+    return (1.0 + (rest + rest * rest * _exp_series(rest))) * _low_bits_as_exponent(shifted)
 
 
 @helper
@@ -284,7 +359,4 @@ def log(x: Any) -> Any:
     mantissa = if_less(mantissa, 2**0.5, mantissa, mantissa * 0.5)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     square = ratio * ratio
-    series = square * (2 / 21)
-    for term in range(9, 0, -1):
-        series = (series + 2 / (2 * term + 1)) * square
-    return whole * _LN2 + (series + 2.0) * ratio
+    return whole * _LN2 + (square * _log_series(square) + 2.0) * ratio

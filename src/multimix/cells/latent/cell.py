@@ -86,7 +86,7 @@ class LatentCell(Cell):
         p, q, count = len(self.items), self.q, self.n_components
         shared = (name not in self.differing for name in ("mean", "variance", "loading"))
         free = (name in self.differing for name in ("trait_mean", "trait_log_variance"))
-        most = max((item.n_segments for item in self.items), default=0)
+        most = max((len(item.lookup) for item in self.items), default=0)
         spec: list[int] = [p, q, *shared, *free, most, self.adjusters.start, len(self.adjusters)]
         tables: list[int] = []
         first_table, constants, derived = len(spec) + p * len(layout.ItemRow._fields), 0, 0
@@ -97,12 +97,15 @@ class LatentCell(Cell):
             tables += [*item.lookup.tolist(), *item.exact.tolist()]
             constants += len(item.constants)
             derived += (item.n_segments + 1) * layout.DERIVED_WIDTH
+            derived += (len(item.lookup) + 1) * layout.STORED_WIDTH
+        scratch = layout.work_start(p, q, count) + layout.work_size(p, q, count, most)
         return Layout(
             spec + tables,
             [value for item in self.items for value in item.constants.tolist()],
             derived,
-            layout.work_start(p, q, count) + layout.work_size(p, q, most),
+            scratch,
             count * layout.component_stats(p, q) + p * (DEGREE + len(self.adjusters)),
+            scratch - count * layout.state_size(q) * BLOCK,
         )
 
     def initial(self) -> Arrays:
@@ -247,7 +250,7 @@ class LatentCell(Cell):
         shape = self.n_components, layout.state_size(self.q)
         if not self.q:
             return np.empty((*shape, n_rows))
-        blocks = scratch()[:, : shape[0] * shape[1] * BLOCK].reshape(-1, *shape, BLOCK)
+        blocks = scratch().reshape(-1, *shape, BLOCK)
         return np.moveaxis(blocks, 0, 2).reshape(*shape, -1)[..., :n_rows]
 
     def at_rows(self, params: Arrays, table: Table) -> Arrays:

@@ -16,7 +16,7 @@ from scipy.special import ndtri
 
 from multimix.base.errors import DataError
 from multimix.cells.latent.adjusting import Regression, regression, truncated_moments
-from multimix.cells.latent.kernels import place_knots
+from multimix.cells.latent.knots import place_knots
 from multimix.cells.latent.layout import DEGREE, DERIVED_WIDTH
 from multimix.data.columns import Categorical, Column
 from multimix.data.grid import Grid

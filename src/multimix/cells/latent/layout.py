@@ -3,13 +3,18 @@
 from typing import Any, NamedTuple
 
 from multimix.kernels.buffers import helper, view
-from multimix.kernels.lanes import WIDE
+from multimix.kernels.lanes import STRIP
 from multimix.kernels.protocol import BLOCK, CellBuffers
 
 DEGREE = 4  # the most terms in the polynomial that bends an item's scale
 FAR = 1e3  # stands for infinity among the knots
-TAPE = 5  # vectors that the filter records for an item, beside the q of its covariance with them
-LOWER, UPPER, LOWER_SLOPE, UPPER_SLOPE, PLACE, PER_ITEM = range(6)  # rows of an item's scratch
+# What the filter records for an item, before the q rows of its covariance with the traits: the
+# inverse of its spread, its standardized bounds, and the densities there over the probability.
+INVERSE, A, B, AT_A, AT_B, TAPE = range(6)
+N_SPARE = 8  # rows in which the filter's stages hand on their results
+_MOST_TAPED = 250_000  # numbers; beyond the cache, filtering again costs less than reading them
+# An item's rows of scratch. The lowest segment's bounds are exchanged, so the first is finite.
+FIRST, SECOND, FIRST_SLOPE, SECOND_SLOPE, PLACE, PER_ITEM = range(6)
 MEAN, VARIANCE, PRECISION, LEVERAGE, LOADING = range(5)  # an item's statistics in one component
 
 
@@ -23,7 +28,7 @@ class Header(NamedTuple):
     shared_loading: int
     free_trait_mean: int
     free_trait_log_variance: int
-    most_segments: int
+    most_stored: int  # segments of any column
     first_adjuster: int  # in the table's values
     n_adjusters: int
 
@@ -37,7 +42,9 @@ class ItemRow(NamedTuple):
     loads: int  # whether it depends on the traits
     lookup: int  # in `spec`: each stored segment's own or -1, then whether each of these is exact
     constants: int  # (n_segments, 2 + DEGREE): share, log width and basis; then the knots' moments
-    derived: int  # (n_segments + 1, 2 + 2 * DEGREE): knot, log width, and their derivatives
+    # (n_segments + 1, 2 + 2 * DEGREE): knot, log width, and their derivatives; then
+    # (n_stored + 1, 4): a stored segment's bounds, its width if exact, and a term of the density
+    derived: int
 
 
 class Params(NamedTuple):
@@ -52,7 +59,7 @@ class Params(NamedTuple):
 
 
 _HEAD, _ROW = len(Header._fields), len(ItemRow._fields)
-CONSTANT_WIDTH, DERIVED_WIDTH = 2 + DEGREE, 2 + 2 * DEGREE
+CONSTANT_WIDTH, DERIVED_WIDTH, STORED_WIDTH = 2 + DEGREE, 2 + 2 * DEGREE, 4
 
 
 @helper
@@ -117,12 +124,29 @@ def work_start(n_items: int, q: int, n_components: int) -> int:
 
 
 @helper
-def packed_size(n_items: int) -> int:
-    """One vector of chosen rows: each item's bounds and their slopes, the weights and the rows."""
-    return (n_items * PLACE + 2) * WIDE
+def trace_size(n_items: int, q: int) -> int:
+    """What the filter records for one strip: the final state, and each item's tape."""
+    return (state_size(q) + n_items * (TAPE + q)) * STRIP
 
 
 @helper
-def work_size(n_items: int, q: int, most_segments: int) -> int:
-    filtering = (2 * state_size(q) + q + n_items * (TAPE + q)) * WIDE
-    return packed_size(n_items) + filtering + 2 * most_segments + 64
+def n_traces(n_items: int, q: int, n_components: int) -> int:
+    """One for each component and strip of a block if they fit, or else one."""
+    count = n_components * (BLOCK // STRIP)
+    return count if count * trace_size(n_items, q) <= _MOST_TAPED else 1
+
+
+@helper
+def spare_size(q: int, most_stored: int) -> int:
+    return (N_SPARE + q + state_size(q)) * STRIP + (most_stored + 2) // 2 * 2 * STORED_WIDTH
+
+
+@helper
+def packed_size(n_items: int) -> int:
+    """One strip of chosen rows: each item's bounds and their slopes, the weights and the rows."""
+    return (n_items * PLACE + 2) * STRIP
+
+
+def work_size(n_items: int, q: int, n_components: int, most_stored: int) -> int:
+    traces = n_traces(n_items, q, n_components) * trace_size(n_items, q)
+    return spare_size(q, most_stored) + packed_size(n_items) + traces
