@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from conftest import PROSTATE_CELLS, mixed_table
 from scipy import stats
-from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -11,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from multimix import Multimix
 from multimix.data.injection import Deletion
 from multimix.studies import classifiers, holdouts
-from multimix.studies.classifiers import Forest
+from multimix.studies.forest import forest_probabilities
 from multimix.studies.missingness import MissingnessStudy
 from multimix.studies.ttests import compare, holm, paired_test
 
@@ -73,11 +72,10 @@ def test_auroc_matches_scikit_learn(n_classes):
     expected = roc_auc_score(
         labels, probabilities[:, 1] if n_classes == 2 else probabilities, multi_class="ovr"
     )
-    assert classifiers.scores(classifier, features, labels)["auroc"] == pytest.approx(expected)
-    assert (
-        classifiers.scores(DummyClassifier().fit(features, labels), features, labels)["auroc"]
-        == 0.5
+    assert classifiers.scores(classifier.classes_, probabilities, labels)["auroc"] == pytest.approx(
+        expected
     )
+    assert classifiers.scores(classifier.classes_, probabilities * 0, labels)["auroc"] == 0.5
 
 
 @pytest.mark.filterwarnings("ignore:The least populated class")
@@ -127,15 +125,28 @@ def test_the_missingness_study_agrees_with_an_independent_implementation(prostat
     assert set(scores.status[scores.method == "drop rows"]) == {"not estimable"}
 
 
-def test_the_forest_predicts_as_scikit_learns_does():
+@pytest.mark.parametrize("kind", ["measured", "tied", "indicators"])
+def test_the_forest_predicts_as_scikit_learns_does(kind):
     rng = np.random.default_rng(0)
-    features = rng.normal(size=(600, 5)).round()
-    labels = np.digitize(
+    features = rng.normal(size=(600, 5))
+    labels = 3 + np.digitize(
         features[:, 0] * features[:, 1] + features[:, 2] + rng.normal(size=600), [-1, 1]
     )
-    predicted = []
-    for forest in (Forest(400, 0), *(RandomForestClassifier(400, random_state=s) for s in (0, 1))):
-        forest.fit(features[:400], labels[:400])
-        predicted.append(forest.predict_proba(features[400:]))
-    ours, theirs = (np.abs(own - predicted[2]).mean() for own in predicted[:2])
-    assert ours < 1.2 * theirs
+    if kind != "measured":
+        features = features.round()
+    if kind == "indicators":
+        features = (features[:, :, None] == np.arange(-3, 4)).reshape(600, -1).astype(float)
+    train, held_out = (features[:400], labels[:400]), features[400:]
+    one, two = (
+        RandomForestClassifier(500, random_state=s).fit(*train).predict_proba(held_out)
+        for s in (0, 1)
+    )
+    # As close to one of its forests as that is to another.
+    ours = forest_probabilities(*train, held_out, 500, 0)
+    assert np.abs(ours - two).mean() < 1.2 * np.abs(one - two).mean()
+    np.testing.assert_array_equal(ours, forest_probabilities(*train, held_out, 500, 0))
+
+
+def test_a_forest_on_constant_features_gives_the_classes_shares():
+    found = forest_probabilities(np.ones((100, 3)), np.arange(100) < 30, np.zeros((2, 3)), 400, 0)
+    np.testing.assert_allclose(found, [[0.7, 0.3]] * 2, atol=0.01)

@@ -77,6 +77,14 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
     return types.int64(types.int64, arguments), emit
 
 
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
 @helper
 def fill(target: Any, size: int, value: float) -> None:
     for i in range(size):

@@ -9,12 +9,12 @@ import sklearn
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import auc, roc_curve
-from sklearn.tree import DecisionTreeClassifier
 
 from multimix.data.source import Source
 from multimix.data.table import Table
 from multimix.estimator.discretizer import MixtureDiscretizer
 from multimix.estimator.mixture import Multimix
+from multimix.studies.forest import forest_probabilities
 from multimix.studies.holdouts import Split
 
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
@@ -59,35 +59,9 @@ def _arms(
         yield method, used, _features(model, table, discretizer.transform(both), discretizer.bins_)
 
 
-class Forest:
-    """The trees of scikit-learn's `RandomForestClassifier`, without its costs for each tree, which
-    on a small table exceed those of growing it.
-    """
-
-    def __init__(self, n_trees: int, seed: int) -> None:
-        self.seeds = np.random.RandomState(seed).randint(2**31 - 1, size=n_trees)
-
-    def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
-        self.classes_, self.trees, rng = np.unique(labels), [], np.random.RandomState()
-        # Identical rows count as one with their weights, which suits codes.
-        rows, which = np.unique(np.column_stack([features, labels]), axis=0, return_inverse=True)
-        which = which.ravel()  # NumPy 2.0.0 keeps the axis
-        distinct, targets = np.asfortranarray(rows[:, :-1], np.float32), rows[:, -1].astype(int)
-        for seed in self.seeds:
-            rng.seed(seed)
-            drawn = np.bincount(which[rng.randint(len(labels), size=len(labels))], None, len(rows))
-            tree = DecisionTreeClassifier(max_features="sqrt", random_state=rng)
-            self.trees.append(tree.fit(distinct, targets, drawn.astype(float), check_input=False))
-
-    def predict_proba(self, features: np.ndarray) -> np.ndarray:
-        rows = np.ascontiguousarray(features, np.float32)
-        return np.mean([tree.predict_proba(rows, check_input=False) for tree in self.trees], axis=0)
-
-
-def scores(classifier: Any, features: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def scores(classes: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     """AUROC is one against the rest, averaged over the classes in the hold-out."""
-    probabilities = classifier.predict_proba(features)
-    by_class = dict(zip(classifier.classes_, probabilities.T, strict=True))
+    by_class = dict(zip(classes, probabilities.T, strict=True))
     present = np.unique(labels)
     scored = present[1:] if len(by_class) == 2 and len(present) <= 2 else present
     curves = [
@@ -96,7 +70,7 @@ def scores(classifier: Any, features: np.ndarray, labels: np.ndarray) -> dict[st
     ]
     return {
         "auroc": np.mean([auc(*curve) for curve in curves]),
-        "accuracy": np.mean(classifier.classes_[probabilities.argmax(axis=1)] == labels),
+        "accuracy": np.mean(classes[probabilities.argmax(axis=1)] == labels),
         "roc": np.mean([np.interp(FALSE_POSITIVE_RATES, *curve) for curve in curves], axis=0),
     }
 
@@ -114,15 +88,15 @@ def evaluate(
         return []
     model, n_train = clone(template).fit(split.train), len(split.train)
     both = model.impute(pd.concat([split.train, split.test], ignore_index=True))
-    classifiers = {
-        "logistic": LogisticRegression(max_iter=1000),
-        "forest": Forest(n_trees, seed),
-    }
     sizes, rows = {"n_train": n_train, "n_test": len(split.test)}, []
     with sklearn.config_context(skip_parameter_validation=True, assume_finite=True):
         for arm, n_bins, features in _arms(model, both, n_train, methods, total_bins, seed):
-            for name, classifier in classifiers.items():
-                classifier.fit(features[:n_train], split.train_labels)
-                measured = scores(classifier, features[n_train:], split.test_labels)
+            train, held_out = features[:n_train], features[n_train:]
+            logistic = LogisticRegression(max_iter=1000).fit(train, split.train_labels)
+            for name, probabilities in {
+                "logistic": logistic.predict_proba(held_out),
+                "forest": forest_probabilities(train, split.train_labels, held_out, n_trees, seed),
+            }.items():
+                measured = scores(logistic.classes_, probabilities, split.test_labels)
                 rows.append({"classifier": name, "method": arm, "bins": n_bins} | sizes | measured)
     return rows
