@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sklearn
+from scipy.integrate import trapezoid
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import auc, roc_curve
 
 from multimix.data.source import Source
 from multimix.data.table import Table
@@ -59,17 +59,23 @@ def _arms(
         yield method, used, _features(model, table, discretizer.transform(both), discretizer.bins_)
 
 
+def _roc_curve(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates. scikit-learn spends a millisecond a curve on checks."""
+    rank = np.unique(-score, return_inverse=True)[1] + 1
+    false, true = (np.bincount(rank, rows).cumsum() for rows in (~positive, positive))
+    return false / false[-1], true / true[-1]
+
+
 def scores(classes: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     """AUROC is one against the rest, averaged over the classes in the hold-out."""
     by_class = dict(zip(classes, probabilities.T, strict=True))
     present = np.unique(labels)
     scored = present[1:] if len(by_class) == 2 and len(present) <= 2 else present
     curves = [
-        roc_curve(labels == label, by_class.get(label, np.zeros(len(labels))))[:2]
-        for label in scored
+        _roc_curve(labels == label, by_class.get(label, np.zeros(len(labels)))) for label in scored
     ]
     return {
-        "auroc": np.mean([auc(*curve) for curve in curves]),
+        "auroc": np.mean([trapezoid(true, false) for false, true in curves]),
         "accuracy": np.mean(classes[probabilities.argmax(axis=1)] == labels),
         "roc": np.mean([np.interp(FALSE_POSITIVE_RATES, *curve) for curve in curves], axis=0),
     }

@@ -18,6 +18,7 @@ from multimix.estimator.search import ModelSearch
 from multimix.model.matching import agreement, best_order
 from multimix.model.mixture import FittedMixture
 from multimix.model.profiles import level_shares, profiles
+from multimix.selection.trials import best_usable
 
 
 def _squared(column: Column, z: np.ndarray) -> np.ndarray:
@@ -66,7 +67,7 @@ class MissingnessStudy:
     seed: int
 
     def __post_init__(self) -> None:
-        self.reference = clone(self.template).fit(self.X)
+        self.reference = self._refitted(self.X)
         self.posterior = self.reference.predict_proba(self.X)
         self.clusters = self.posterior.argmax(axis=1)
 
@@ -74,11 +75,13 @@ class MissingnessStudy:
         seed = child_seed(self.seed, "inject", rate, replicate)
         return self.deletion.applied(self.X, rate, seed)
 
+    def _refitted(self, training: pd.DataFrame) -> Multimix:
+        return clone(self.template).fit(training)
+
     def _matched(
-        self, training: pd.DataFrame, assigning: pd.DataFrame
+        self, model: Multimix, assigning: pd.DataFrame
     ) -> tuple[FittedMixture, np.ndarray]:
         """A refit and its assignments, with clusters numbered as at rate 0."""
-        model = clone(self.template).fit(training)
         posterior = model.predict_proba(assigning)
         order = best_order(self.posterior, posterior)
         return replace(
@@ -103,8 +106,8 @@ class MissingnessStudy:
         floats = {column.name: float for column in self.reference.schema_.numeric}
         return masked.astype(floats).fillna(fills)
 
-    def _scores(self, training: pd.DataFrame, assigning: pd.DataFrame) -> dict[str, Any]:
-        mixture, clusters = self._matched(training, assigning)
+    def _scores(self, model: Multimix, assigning: pd.DataFrame) -> dict[str, Any]:
+        mixture, clusters = self._matched(model, assigning)
         scores = {"agreement_with_rate_0": float(np.mean(clusters == self.clusters))}
         if self.label is not None:
             classes, _ = pd.factorize(self.label)
@@ -122,28 +125,21 @@ class MissingnessStudy:
         settings = {k: v for k, v in self.template.get_params().items() if k != "n_components"}
 
         def direct() -> dict[str, Any]:
-            search, trials = (
-                ModelSearch(masked, counts, settings.pop("cells"), criterion, **settings),
-                [],
-            )
-            for count in search.counts:
-                trials += search.fit_given([count])
-                best = min(
-                    (t for t in trials if t.usable), key=lambda t: (t.health, t.score), default=None
-                )
-                if best is not None and count > max(best.n_clusters, self.template.n_components):
-                    break  # too many clusters are slow to fit, and one more has already lost
-            chosen = {} if best is None else {"chosen_k": best.n_clusters}
-            return self._scores(masked, masked) | chosen
+            search = ModelSearch(masked, counts, settings.pop("cells"), criterion, **settings)
+            k = self.template.n_components
+            trials = search.fit_while_gaining(1, k)
+            own = [trial for trial in trials if trial.n_clusters == k] or search.fit_given([k])
+            scores, best = self._scores(search.conclude(own).best_, masked), best_usable(trials)
+            return scores | ({} if best is None else {"chosen_k": best.n_clusters})
 
         def dropping() -> dict[str, Any]:
             if len(complete) <= self.reference.n_parameters_:
                 raise FitError("There are no more complete rows than parameters.")
-            return self._scores(complete, masked)
+            return self._scores(self._refitted(complete), masked)
 
         methods: dict[str, Callable[[], dict[str, Any]]] = {
             "multimix": direct,
-            "impute first": lambda: self._scores(filled, filled),
+            "impute first": lambda: self._scores(self._refitted(filled), filled),
             "drop rows": dropping,
         }
         rows = []
@@ -168,7 +164,7 @@ class MissingnessStudy:
         """
         masked = self.masked(rate, 0)
         try:
-            mixture, clusters = self._matched(masked, masked)
+            mixture, clusters = self._matched(self._refitted(masked), masked)
         except (FitError, DataError):
             return None
         keys, number = ["column", "level", "cluster"], best_order(self.posterior, chosen)
