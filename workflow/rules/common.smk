@@ -60,6 +60,10 @@ onstart:
         raise WorkflowError("Another run is using this folder. Wait for it to end.") from None
     if workflow.non_local_exec and shutil.which("squeue"):
         wait_for_earlier_jobs()
+    limit = workflow.scheduling_settings.max_jobs_per_timespan
+    if workflow.local_exec and limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        # The default limit never binds here, but its timer would hold the exit for a second.
+        workflow.scheduler.job_rate_limiter = None
     if workflow.non_local_exec or uses_conda:
         os.environ.pop(warm.ADDRESS, None)
     elif warm.ADDRESS not in os.environ:  # `multimix run` has started one already
