@@ -33,6 +33,8 @@ _STYLE: Any = sns.axes_style("ticks") | {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,  # each figure asks for it
     "figure.constrained_layout.h_pad": 0.08,
     "figure.constrained_layout.w_pad": 0.08,
     "text.parse_math": False,  # a $ in a user's column name is just a $
@@ -66,8 +68,11 @@ class Plot(Figure):
     def as_bytes(self, suffix: str) -> bytes:
         """The same bytes on every run."""
         stream = io.BytesIO()
+        with _styled():
+            if (layout := self.get_layout_engine()) is not None:  # or each format would draw twice
+                layout.execute(self)
+                self.set_layout_engine(None)
         self.savefig(stream, format=suffix, metadata=_UNDATED.get(suffix))
-        self.set_layout_engine("none")  # it is laid out now, and another format need not wait
         return stream.getvalue()
 
     def _repr_svg_(self) -> str:
