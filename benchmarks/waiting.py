@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,17 @@ def command(job, older):
     return row
 
 
+def first_run():
+    """What compiling adds to the small job."""
+    with (
+        tempfile.TemporaryDirectory() as name,
+        patch.dict(os.environ, NUMBA_CACHE_DIR=f"{name}/kernels"),
+    ):
+        write_csv(real_shaped(*COMMANDS["small"][:2], seed=SEED)[0], Path(name, "table.csv"))
+        first, second = (run(Path(name), out, [])[0] for out in ("first", "second"))
+    return {"first run, s": first, "second run, s": second, "compiling, s": first - second}
+
+
 def search(n_rows):
     """On complete numbers, which is all that Mclust takes."""
     table, group = real_shaped(n_rows, 12, missing=0.0, seed=SEED)
@@ -104,13 +116,17 @@ def main(words):
     older = next((Path(word).resolve() for word in words if Path(word).is_dir()), None)
     jobs = [word for word in words if not Path(word).is_dir()] or [
         *COMMANDS,
+        "first",
         "500",
         "5000",
         "100000",
     ]
     select_model(real_shaped(200, 6)[0])  # compiles
     for job in jobs:
-        show(pd.DataFrame([command(job, older) if job in COMMANDS else search(int(job))]))
+        if job in COMMANDS:
+            show(pd.DataFrame([command(job, older)]))
+        else:
+            show(pd.DataFrame([first_run() if job == "first" else search(int(job))]))
 
 
 if __name__ == "__main__":

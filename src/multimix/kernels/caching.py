@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -89,19 +90,20 @@ def kernel(*argument_types: Any) -> Callable[[Callable[..., Any]], Kernel]:
     return lambda function: Kernel(function, argument_types, by_address=False)
 
 
-def load_kernels(without: tuple[str, ...]) -> None:
+def load_kernels(without: tuple[str, ...], helped: bool) -> None:
     """Those of every imported module, unless their path holds one of these words.
 
-    If they must be compiled, a second process starts from the other end, and the two meet.
+    If they must be compiled and it is `helped`, a second process starts from the other end.
     """
     kernels, helper = [k for k in _KNOWN if not any(word in k.path for word in without)], None
     for known in kernels:
         known.compiled()
-        if _ANNOUNCER.announced and helper is None and (helper := os.fork()) == 0:
+        if helped and _ANNOUNCER.announced and helper is None and (helper := os.fork()) == 0:
             try:
                 for other in reversed(kernels):
                     other.compiled()
             finally:
                 os._exit(0)
-    if helper:
+    if helper:  # it may be on a kernel that is done; Numba writes its files in one step
+        os.kill(helper, signal.SIGKILL)
         os.waitpid(helper, 0)

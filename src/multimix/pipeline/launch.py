@@ -17,6 +17,7 @@ from pathlib import Path
 
 # These import little, and ingest runs while the warm process is still loading.
 _QUICK_STEPS = ("ingest", "name", "release", "publish", "check")
+_RARE_KERNELS = ("poisson", "negative_binomial", "logit", "normal_patterns")
 
 
 def _import_this_copy() -> None:
@@ -35,7 +36,8 @@ def _loading() -> Iterator[None]:
     for steps in (["select"], ["assign", "impute", "discretize", "infer", "hand_back", "report"]):
         for step in steps:
             import_module(f"multimix.pipeline.steps.{step}")
-        load_kernels(without=("poisson", "negative_binomial", "logit", "normal_patterns"))
+        # Once jobs run, the system reaps this process's children, so it cannot wait for a helper.
+        load_kernels(_RARE_KERNELS, helped="select" in steps)
         gc.freeze()  # or each job's first collection would copy every page
         yield
 
@@ -73,6 +75,7 @@ def main() -> None:
     args = parser.parse_args()
     # The kernels get the job's threads. Libraries get one, or their sums would depend on --cores.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    gc.set_threshold(100_000)  # imports and figures make many objects, and little garbage
     _import_this_copy()
     from multimix.pipeline import warm
 
