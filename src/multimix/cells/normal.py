@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from multimix.base import limits
 from multimix.base.errors import DataError, quoted
-from multimix.cells import normal_kernels, normal_patterns
+from multimix.cells import normal_kernels, normal_layout, normal_patterns
 from multimix.cells.base import MANY, ONE, Arrays, Cell, Constraint, Layout, Parameter, Sharing
 from multimix.cells.distributions import Distribution, Levels, NormalMixture, choose_by_component
 from multimix.data.columns import Column, Kind, Numeric
@@ -71,21 +71,21 @@ class NormalCell(Cell):
             limits.within(limits.MAX_CELL_COLUMNS, self.p, what)
 
     def layout(self) -> Layout:
-        p, q, n_components = self.p, normal_kernels.padded_order(self.p), self.n_components
+        p, q, n_components = self.p, normal_layout.padded_order(self.p), self.n_components
         n_normals, width = n_components * self.n_levels, round_up(n_components, NARROW)
         *in_derived, derived = accumulate([n_components * (p + 1) * p, n_normals, p * p * width])
         rows = [n_normals * q, n_normals, n_components * p, 2]
         in_scratch = [BLOCK * count for count in accumulate(rows)]
         level_position = self.categorical[0].position if self.categorical else 0
         head = [p, self.n_levels, level_position, self.sharing != "none", self.sharing == "all"]
-        spec = normal_kernels.Header(*[*head, eigensolver_address(), *in_derived, *in_scratch])
+        spec = normal_layout.Header(*[*head, eigensolver_address(), *in_derived, *in_scratch])
         return Layout(
             [*spec, *(column.position for column in self.numeric)],
             [*self.floors, *_pattern_terms(p), self.equal == "variances"],
             derived,
             spec.work
             + max(
-                normal_kernels.work_size(p, n_components),
+                normal_layout.work_size(p, n_components),
                 normal_patterns.work_size(p, n_components) if self.equal else 0,
             ),
             n_normals * q * q,
@@ -152,7 +152,7 @@ class NormalCell(Cell):
                 )
 
     def gradient(self, params: Arrays, stats: np.ndarray) -> Arrays:
-        p, q = self.p, normal_kernels.padded_order(self.p)
+        p, q = self.p, normal_layout.padded_order(self.p)
         sums = stats[: self.n_components * self.n_levels * q * q].reshape(
             self.n_components, -1, q, q
         )
@@ -181,8 +181,8 @@ class NormalCell(Cell):
     def conditional(
         self, params: Arrays, table: Table, scratch: Callable[[], np.ndarray]
     ) -> dict[Column, Distribution]:
-        spec = normal_kernels.Header(
-            *self.compiled_layout[1].spec[: len(normal_kernels.Header._fields)]
+        spec = normal_layout.Header(
+            *self.compiled_layout[1].spec[: len(normal_layout.Header._fields)]
         )
         blocks = scratch()[:, : spec.keys].reshape(-1, spec.keys // BLOCK, BLOCK)
         by_row = blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)[:, : table.n_rows]

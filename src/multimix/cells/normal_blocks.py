@@ -49,11 +49,16 @@ def factor(matrix: Any, m: int, step: int) -> Any:
         for a in range(c, m, 4):
             rows = _four_rows(a, m - 1, m * step)
             sums = four_dots(_row(matrix, c, m, step), step, matrix, rows, step, 0, c)
+            rests = (
+                load_narrow(matrix, rows[0] + c * step) - sums[0],
+                load_narrow(matrix, rows[1] + c * step) - sums[1],
+                load_narrow(matrix, rows[2] + c * step) - sums[2],
+                load_narrow(matrix, rows[3] + c * step) - sums[3],
+            )
             if a == c:
-                scale = 1.0 / sqrt(load_narrow(matrix, (c * m + c) * step) - sums[0])
-            for r in range(min(4, m - a)):
-                at = ((a + r) * m + c) * step
-                store(matrix, at, (load_narrow(matrix, at) - sums[r]) * scale)
+                scale = sqrt(rests[0]) * (1.0 / rests[0])  # neither waits for the other
+            for r in range(4):
+                store(matrix, rows[r] + c * step, rests[r] * scale)
         store(matrix, (c * m + c) * step, scale)
         product *= scale
         if c % 16 == 15 or c == m - 1:
@@ -86,8 +91,8 @@ def invert(factored: Any, m: int, step: int, work: Any) -> None:
         for c in range(0, a, 4):
             rows = _four_rows(c, a - 1, m * NARROW)
             sums = four_dots(_row(factored, a, m, step), step, work, rows, NARROW, c, a)
-            for r in range(min(4, a - c)):
-                store(work, ((c + r) * m + a) * NARROW, sums[r] * scale * -1.0)
+            for r in range(4):
+                store(work, rows[r] + a * NARROW, sums[r] * scale * -1.0)
         store(work, (a * m + a) * NARROW, scale)
         for c in range(a - a % 4, a):
             store(work, (a * m + c) * NARROW, narrow(0.0))
@@ -95,5 +100,5 @@ def invert(factored: Any, m: int, step: int, work: Any) -> None:
         for b in range(0, a + 1, 4):
             rows = _four_rows(b, a, m * NARROW)
             sums = four_dots(_row(work, a, m, NARROW), NARROW, work, rows, NARROW, a, m)
-            for r in range(min(4, a + 1 - b)):
-                store(factored, (a * m + b + r) * step, sums[r])
+            for r in range(4):
+                store(factored, (a * m + min(b + r, a)) * step, sums[r])

@@ -1,28 +1,22 @@
 """Kernels for normal cells of several columns, and for location cells.
 
 A location cell has a normal distribution per component and level; a normal cell has one level.
-Missing values are replaced by their conditional means, which leaves the Mahalanobis
-distance of the observed part unchanged, so complete and incomplete rows share one loop.
-
-params: probability (K, M), mean (K, M, p), covariance (K, p, p)
-stats:  (K, M, q, q), the lower triangle of sums of outer products of (x - mean, 1)
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from multimix.cells.normal_blocks import factor, four_dots, invert, solve
-from multimix.kernels.buffers import copy, fill, helper, round_up, routine, view
+from multimix.cells.normal_holes import add_conditional_covariances, condition
+from multimix.cells.normal_layout import HEAD, covariance_of, header, padded_order, work_size
+from multimix.kernels.buffers import fill, helper, round_up, routine, view
 from multimix.kernels.lanes import (
     NARROW,
     WIDE,
     WIDE_SUMS,
     add_tile_totals,
-    any_equal,
     exp,
     if_equal,
     if_less,
-    load_like,
     load_narrow,
     load_tile,
     load_wide,
@@ -44,50 +38,6 @@ from multimix.kernels.protocol import (
     pool_over_components,
     values_of,
 )
-
-
-class Header(NamedTuple):
-    """The head of `cell.spec`; the columns' positions follow it."""
-
-    p: int
-    n_levels: int
-    level_position: int
-    shared_covariance: int
-    shared_mean: int
-    eigensolver: int
-    # Where things start in `derived`, after the inverse Cholesky factors (K, p + 1, p).
-    peaks: int  # (K, M): the log-density at each normal's mean
-    precision: int  # (p, p, K rounded up to a narrow vector)
-    # Where things start in `scratch`, after the deviations (K, M, q, BLOCK).
-    shares: int  # (K, M, BLOCK): log-densities, then each level's share of its component
-    variances: int  # (K, p, BLOCK): conditional variances, if asked for
-    keys: int  # (2, BLOCK): each row's pattern, and those not yet dealt with
-    work: int
-
-
-_HEAD = len(Header._fields)
-
-
-@helper
-def header(s: Any) -> Header:
-    return Header(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10], s[11])
-
-
-@helper
-def padded_order(p: int) -> int:
-    """q: the deviations, a row of ones, and zeros up to a whole tile."""
-    return round_up(p + 1, 4)
-
-
-@helper
-def work_size(p: int, n_components: int) -> int:
-    width = round_up(n_components, NARROW)
-    return max(floor_workspace(p), p + (p * p + 1) * width + p * max(WIDE, p * NARROW), BLOCK)
-
-
-@helper
-def covariance_of(cell: CellBuffers, s: Header, n_components: int, k: int) -> Any:
-    return view(cell.params, n_components * s.n_levels * (1 + s.p) + k * s.p * s.p, s.p * s.p)
 
 
 @cell_kernel
@@ -121,144 +71,6 @@ def prepare(cell: CellBuffers, block: Block) -> int:
                     cell.derived[s.precision + (a * p + b) * width + lane] = work[b]
                     cell.derived[s.precision + (b * p + a) * width + lane] = work[b]
     return floored
-
-
-@routine
-def _sweep(cell: CellBuffers, block: Block, row: int, inverted: bool) -> int:
-    """Take the precision matrix's block for the columns missing in `row`, all components at once.
-
-    Leaves in `work`: the missing columns; the block's factor or, if `inverted`, the conditional
-    covariance, (m, m, components); and the change in log-density. Returns m.
-    """
-    s = header(cell.spec)
-    p, width, m = s.p, round_up(block.n_components, NARROW), 0
-    work = view(cell.scratch, s.work, work_size(p, block.n_components))
-    for j in range(p):
-        x = values_of(block, cell.spec[_HEAD + j])[row]
-        work[m] = j
-        m += x != x
-    swept = view(work, p, (m * m + 1) * width)
-    for lane in range(0, width, NARROW):
-        for a in range(m):
-            for b in range(a + 1):
-                at = s.precision + (int(work[a]) * p + int(work[b])) * width + lane
-                store(swept, (a * m + b) * width + lane, load_narrow(cell.derived, at))
-        own = view(swept, lane, (m * m + 1) * width - lane)
-        store(own, m * m * width, factor(own, m, width) + 0.5 * m * math.log(2 * math.pi))
-        if inverted:
-            invert(own, m, width, view(work, p + (p * p + 1) * width, m * m * NARROW))
-    return m
-
-
-@routine
-def _claim(cell: CellBuffers, block: Block, row: int) -> tuple[int, float]:
-    """Mark the rows with `row`'s pattern as done. Returns their vectors' end, and their count."""
-    pending = view(cell.scratch, header(cell.spec).keys + BLOCK, BLOCK)
-    key, end, count = pending[row], row, narrow(0.0)
-    for i in range(row - row % NARROW, block.rows, NARROW):
-        keys = load_narrow(pending, i)
-        if any_equal(keys, key):
-            end, count = i + NARROW, count + if_equal(keys, key, 1.0, 0.0)
-            store(pending, i, if_equal(keys, key, 0.0, keys))
-    return end, total(count)
-
-
-@helper
-def _put(target: Any, at: int, keys: Any, key: float, value: Any) -> None:
-    store(target, at, if_equal(keys, key, value, load_like(keys, target, at)))
-
-
-@helper
-def _condition_vector(
-    cell: CellBuffers, block: Block, i: int, key: float, m: int, zero: Any
-) -> None:
-    """Put in the conditional means for the rows with this key, in a vector as wide as `zero`."""
-    s, scratch = header(cell.spec), cell.scratch
-    p, q, width = s.p, padded_order(s.p), round_up(block.n_components, NARROW)
-    work, keys = (
-        view(scratch, s.work, work_size(p, block.n_components)),
-        load_like(zero, scratch, s.keys + i),
-    )
-    swept, pull = view(work, p, (m * m + 1) * width), view(work, p + (p * p + 1) * width, m * WIDE)
-    for k in range(block.n_components if any_equal(keys, key) else 0):
-        for normal in range(k * s.n_levels, (k + 1) * s.n_levels):
-            deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
-            for a in range(0, m, 2):  # two at a time, so that neither sum waits for itself
-                b = min(a + 1, m - 1)
-                one, two = (
-                    s.precision + int(work[a]) * p * width + k,
-                    s.precision + int(work[b]) * p * width + k,
-                )
-                first, second = zero, zero
-                for j in range(p):  # missing deviations are still zero
-                    d = load_like(zero, deviations, j * BLOCK + i)
-                    first -= d * cell.derived[one + j * width]
-                    second -= d * cell.derived[two + j * width]
-                store(pull, a * WIDE, first)
-                store(pull, b * WIDE, second)
-            for a in range(m):
-                mean = zero
-                for b in range(m):
-                    mean += (
-                        load_like(zero, pull, b * WIDE)
-                        * swept[(max(a, b) * m + min(a, b)) * width + k]
-                    )
-                _put(deviations, int(work[a]) * BLOCK + i, keys, key, mean)
-            _put(scratch, s.shares + normal * BLOCK + i, keys, key, swept[m * m * width + k])
-        for a in range(m if block.detailed else 0):
-            at = s.variances + (k * p + int(work[a])) * BLOCK + i
-            _put(scratch, at, keys, key, swept[(a * m + a) * width + k])
-
-
-@routine
-def _condition_alone(cell: CellBuffers, block: Block, row: int) -> None:
-    """For a row with a pattern of its own, the lanes are components, and nothing is inverted."""
-    s, m, count = header(cell.spec), _sweep(cell, block, row, False), block.n_components
-    p, q, width = s.p, padded_order(s.p), round_up(count, NARROW)
-    work = view(cell.scratch, s.work, work_size(p, count))
-    seen = view(work, p + (p * p + 1) * width, p * NARROW)
-    pull = view(work, p + (p * p + 1) * width + p * NARROW, (m + 3) * NARROW)
-    for lane in range(0, width, NARROW):
-        precision = view(cell.derived, s.precision + lane, p * p * width - lane)
-        factored = view(work, p + lane, (m * m + 1) * width - lane)
-        for level in range(s.n_levels):
-            for k in range(NARROW):
-                at = (min(lane + k, count - 1) * s.n_levels + level) * q * BLOCK + row
-                for j in range(p):
-                    seen[j * NARROW + k] = cell.scratch[at + j * BLOCK]
-            for a in range(0, m, 4):
-                starts = (
-                    int(work[a]) * p * width,
-                    int(work[min(a + 1, m - 1)]) * p * width,
-                    int(work[min(a + 2, m - 1)]) * p * width,
-                    int(work[min(a + 3, m - 1)]) * p * width,
-                )
-                sums = four_dots(seen, NARROW, precision, starts, width, 0, p)
-                for r in range(4):
-                    store(pull, (a + r) * NARROW, sums[r])
-            solve(factored, m, width, pull)
-            for k in range(min(NARROW, count - lane)):
-                normal = (lane + k) * s.n_levels + level
-                for a in range(m):
-                    cell.scratch[(normal * q + int(work[a])) * BLOCK + row] = -pull[a * NARROW + k]
-                cell.scratch[s.shares + normal * BLOCK + row] = factored[m * m * width + k]
-
-
-@routine
-def _condition(cell: CellBuffers, block: Block, row: int) -> None:
-    """Deal with all rows that have `row`'s pattern."""
-    key = cell.scratch[header(cell.spec).keys + row]
-    end, count = _claim(cell, block, row)
-    if count == 1 and not block.detailed:
-        _condition_alone(cell, block, row)
-        return
-    m, i = _sweep(cell, block, row, True), row - row % NARROW
-    while i + WIDE <= end:
-        _condition_vector(cell, block, i, key, m, wide(0.0))
-        i += WIDE
-    while i < end:
-        _condition_vector(cell, block, i, key, m, narrow(0.0))
-        i += NARROW
 
 
 @helper
@@ -310,7 +122,7 @@ def density(cell: CellBuffers, block: Block) -> int:
     for i in range(0, block.rows, WIDE):
         keys = wide(0.0)
         for j in range(p):
-            x = load_wide(values_of(block, cell.spec[_HEAD + j]), i)
+            x = load_wide(values_of(block, cell.spec[HEAD + j]), i)
             keys = if_equal(x, x, keys, keys + cell.constants[p + j])
         store(scratch, s.keys + i, keys)
         store(scratch, s.keys + BLOCK + i, keys)
@@ -318,7 +130,7 @@ def density(cell: CellBuffers, block: Block) -> int:
     for normal in range(n_normals):
         deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
         for j in range(p):
-            column = values_of(block, cell.spec[_HEAD + j])
+            column = values_of(block, cell.spec[HEAD + j])
             mean = cell.params[n_normals + normal * p + j]
             for i in range(0, block.rows, WIDE):
                 x = load_wide(column, i)
@@ -328,7 +140,7 @@ def density(cell: CellBuffers, block: Block) -> int:
             store(scratch, s.shares + normal * BLOCK + i, wide(0.0))
     for row in range(block.rows if incomplete else 0):
         if scratch[s.keys + BLOCK + row]:
-            _condition(cell, block, row)
+            condition(cell, block, row)
     for normal in range(n_normals):
         deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
         inverse = view(cell.derived, normal // s.n_levels * (p + 1) * p, (p + 1) * p)
@@ -370,7 +182,7 @@ def _add_outer_products(deviations: Any, weights: Any, rows: int, p: int, sums: 
 @cell_kernel
 def accumulate(cell: CellBuffers, block: Block) -> int:
     s, scratch, n_components = header(cell.spec), cell.scratch, block.n_components
-    p, q, width = s.p, padded_order(s.p), round_up(n_components, NARROW)
+    p, q = s.p, padded_order(s.p)
     work = view(scratch, s.work, work_size(p, n_components))
     for normal in range(n_components * s.n_levels):
         weights = view(block.by_component, normal // s.n_levels * BLOCK, BLOCK)
@@ -382,22 +194,7 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
         deviations = view(scratch, normal * q * BLOCK, q * BLOCK)
         sums = view(cell.stats, normal * q * q, q * q)
         _add_outer_products(deviations, weights, block.rows, p, sums)
-    # The conditional covariances. Sweeping again is cheaper than storing one per pattern.
-    copy(view(scratch, s.keys + BLOCK, BLOCK), view(scratch, s.keys, BLOCK), block.rows)
-    for row in range(block.rows):
-        key = scratch[s.keys + BLOCK + row]
-        if key:
-            end, m = _claim(cell, block, row)[0], _sweep(cell, block, row, True)
-            for k in range(n_components):
-                weights = narrow(0.0)
-                for i in range(row - row % NARROW, end, NARROW):
-                    row_weights = load_narrow(block.by_component, k * BLOCK + i)
-                    weights += if_equal(load_narrow(scratch, s.keys + i), key, row_weights, 0.0)
-                weight = total(weights)
-                for a in range(m if weight else 0):
-                    at = (k * s.n_levels * q + int(work[a])) * q
-                    for b in range(a + 1):
-                        cell.stats[at + int(work[b])] += weight * work[p + (a * m + b) * width + k]
+    add_conditional_covariances(cell, block)
     return 0
 
 

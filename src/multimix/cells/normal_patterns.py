@@ -7,7 +7,8 @@ gradients, and halves it until the expected log-likelihood does not fall.
 import math
 from typing import Any
 
-from multimix.cells.normal_kernels import covariance_of, header, padded_order, update_means
+from multimix.cells.normal_kernels import update_means
+from multimix.cells.normal_layout import covariance_of, header, padded_order
 from multimix.kernels.buffers import copy, fill, helper, routine, view
 from multimix.kernels.matrices import cholesky, invert_lower
 from multimix.kernels.protocol import NO_WEIGHT, Block, CellBuffers, cell_kernel

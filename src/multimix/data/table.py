@@ -214,13 +214,20 @@ class Table:
         return self.collapsed() if glance.collapsed().n_rows < 0.9 * glance.n_rows else self
 
     def grouped(self, columns: Sequence[Numeric]) -> "Table":
-        """Sorted so that rows which miss the same of `columns` are adjacent."""
-        columns = columns[:64]
-        key = np.zeros(self.n_rows, dtype=np.min_scalar_type(2 ** len(columns) - 1))
-        for column in columns:
+        """Sorted so that rows which miss the same of `columns` are adjacent.
+
+        With many columns few rows do, so those that miss equally many are adjacent too.
+        """
+        key = np.zeros(self.n_rows, dtype=np.min_scalar_type(2 ** min(len(columns), 64) - 1))
+        for column in columns[:64]:
             key <<= 1
             key |= self.missing(column)
-        return self.take(key.argsort(kind="stable")) if key.any() else self
+        if not key.any():
+            return self
+        keys = [key]
+        if len(columns) > 16:
+            keys.append(np.sum([self.missing(column) for column in columns], 0, np.int16))
+        return self.take(np.lexsort(keys))
 
 
 @cache

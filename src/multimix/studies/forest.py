@@ -91,7 +91,7 @@ def _split(
         features[other], features[tried] = features[tried], feature
         gain, below, above = _best_cut(t, rows, n, size, feature)
         if gain > best:
-            best, found = gain, (np.int64(feature), below, above)
+            best, found = gain, (feature, below, above)
     return found
 
 
