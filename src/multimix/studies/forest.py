@@ -171,8 +171,8 @@ def _grow(
     sums = _whole(arrays[5]), _whole(arrays[6]), _whole(arrays[7]), _whole(arrays[8])
     t, m = Training(*(given + sums + (n, n_classes))), votes.size // n_classes
     rows, asked = view(lists, 0, n), view(lists, n, m)
-    np.random.seed(seed)
-    for _ in range(n_trees):
+    for tree in range(n_trees):
+        np.random.seed((seed + tree) % 2**32)  # so that a changed value leaves other trees alone
         fill(t.weights, n, 0)
         for _ in range(which.size):
             t.weights[which[int(np.random.random() * which.size)]] += 1
@@ -190,6 +190,7 @@ def forest_probabilities(
 ) -> np.ndarray:
     """(held-out rows, the training rows' classes in order). Features are (rows, features)."""
     classes, labels = np.unique(labels, return_inverse=True)
+    train, held_out = train.astype(np.float32), held_out.astype(np.float32)  # as scikit-learn does
     found = [np.unique(column, return_inverse=True) for column in train.T]
     sizes = [len(values) for values, _ in found]
     coded = np.array([*(ranks for _, ranks in found), labels], np.int32).T.copy()
