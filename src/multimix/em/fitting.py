@@ -1,6 +1,6 @@
 """EM runs to convergence, and how they are ranked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from multimix.em import passes
 from multimix.em.engine import Engine, Runs
 
 HEALTHY, ON_FLOOR, TOO_SMALL, FAILED = range(4)  # from best to worst
+_LATENT_SLACK = 100
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Effort:
             raise DataError(f"tol must be a number of at least 0, not {tol!r}.")
         counts = require_count("n_init", n_init), require_count("max_iter", max_iter)
         return Effort(*counts, float(tol), thread_count(n_jobs))
+
+    def eased_for(self, engine: Engine) -> "Effort":
+        """Traits and spare components make long ridges, along which no reported number moves."""
+        ridged = not all(cell.saturated for cell in engine.cells)
+        return replace(self, tol=_LATENT_SLACK * self.tol) if ridged else self
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from multimix.model.mixture import FittedMixture
 Result = TypeVar("Result")
 _MATCHING_ROWS = 5_000
 _NOTES_SECONDS = 2.0
+_MOST_LEFT = 0.01  # log-likelihood; a resample gains about 0.5 in each direction, however slow
 
 
 def _resampled(table: Table, rng: np.random.Generator) -> Table:
@@ -48,10 +49,12 @@ def over_resamples(
 ) -> list[Result]:
     """`use(refitted mixture, resample, rng)` for each replicate whose refit is usable."""
     table, mixture, effort = training_rows(model), mixture_of(model), effort_of(model)
-    engine, single_threaded = (
+    engine, exact = (
         mixture.engine,
         replace(effort, threads=1, n_init=n_init, tol=effort.tol or 1e-8),
     )
+    eased = min(exact.eased_for(engine).tol, _MOST_LEFT * table.row_weight / table.total_weight)
+    single_threaded = replace(exact, tol=max(exact.tol, eased))
     probe = table.sample(_MATCHING_ROWS, np.random.default_rng(0))
 
     def replicate(number: int) -> list[Result]:

@@ -59,6 +59,7 @@ def fits_up_to(model: Model, most: int, random_state: Any = None) -> dict[int, F
     chosen, effort, fits = mixture_of(model), effort_of(model), dict[int, FittedMixture]()
     seed = as_seed(model.random_state if isinstance(model.random_state, Integral) else random_state)
     table = chosen.engine.arranged(training_rows(model).compact())
+    effort = effort.eased_for(chosen.engine)
     for count in range(1, min(most, table.n_rows) + 1):
         spec = chosen.spec.resized(count)
         engine = spec.engine(table.schema)

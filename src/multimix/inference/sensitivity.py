@@ -61,17 +61,20 @@ def _by_cluster(assignment: Assignment, effort: Effort) -> tuple[np.ndarray, pd.
 
 
 def _shifted(
-    whole: Table, table: Table, columns: Sequence[Column], shift: float, seed: int
-) -> Table:
-    """Each drawn value moves by `shift` in normal scores, to one that its column has."""
-    moved, rng = whole.take(slice(None)), np.random.default_rng(seed)
+    whole: Table, table: Table, columns: Sequence[Column], shifts: Sequence[float], seed: int
+) -> Iterator[Table]:
+    """Each drawn value moves by a shift in normal scores, to one that its column has."""
+    rng, n_rows, ranked = np.random.default_rng(seed), whole.n_rows, {}
     for column in columns:
-        holes, order = table.missing(column), np.lexsort([rng.random(whole.n_rows), whole[column]])
-        ranks = np.empty(whole.n_rows)
-        ranks[order] = (np.arange(whole.n_rows) + 0.5) / whole.n_rows
-        places = (ndtr(ndtri(ranks[holes]) + shift) * whole.n_rows).astype(int)
-        moved[column][holes] = whole[column][order[places.clip(max=whole.n_rows - 1)]]
-    return moved
+        order, ranks = np.lexsort([rng.random(n_rows), whole[column]]), np.empty(n_rows)
+        ranks[order] = (np.arange(n_rows) + 0.5) / n_rows
+        ranked[column] = whole[column][order], ndtri(ranks[table.missing(column)])
+    for shift in shifts:
+        moved = whole.take(slice(None))
+        for column, (values, scores) in ranked.items():
+            places = (ndtr(scores + shift) * n_rows).astype(int)
+            moved[column][table.missing(column)] = values[places.clip(max=n_rows - 1)]
+        yield moved
 
 
 def _under_shifts(
@@ -88,8 +91,8 @@ def _under_shifts(
     for copy in range(n_copies):
         rng = stream(seed, "unseen", copy)
         whole, ties = completed(mixture, table, rng), int(rng.integers(2**31))
-        for change, shift in zip(changes, [0.0, *shifts], strict=True):
-            moved = _shifted(whole, table, columns, shift, ties)
+        copies = _shifted(whole, table, columns, [0.0, *shifts], ties)
+        for change, moved in zip(changes, copies, strict=True):
             sample = moved.sample(_REFIT_ROWS, np.random.default_rng(0))
             run = fitting.refit(mixture.engine, sample, mixture.smoothed.params, effort)
             refit = (

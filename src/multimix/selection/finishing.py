@@ -23,7 +23,6 @@ from multimix.selection.thin_means import without_thin_means
 from multimix.selection.trials import Trial
 
 _WARMING_ROWS = 30_000
-_LATENT_SLACK = 100
 _TELLING = 0.05  # a column's separation
 
 
@@ -34,9 +33,7 @@ def converged(space: Space, grouping: Grouping | None, effort: Effort) -> Fitted
     whole = space.table_for(spec)
     engine = spec.engine(whole.schema)
     table, start = engine.arranged(whole.compact()), engine.start.copy()
-    if not all(cell.saturated for cell in engine.cells):
-        # Traits and spare components make long ridges, along which no reported number moves.
-        effort = replace(effort, tol=_LATENT_SLACK * effort.tol)
+    effort = effort.eased_for(engine)
     if found is not None:
         start[: len(found.params)] = found.params
     if table.n_rows > 3 * _WARMING_ROWS:
