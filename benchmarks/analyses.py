@@ -27,7 +27,7 @@ from multimix import (
 )
 from multimix.files.writing import write_csv
 
-SIZES, SEED = (1_000, 10_000, 100_000), 7
+SIZES, SEED = (1_000, 100_000), 7
 FLAGS = [
     "--outcomes",
     "score,died",
