@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from multimix.kernels.buffers import call, copy, fill, helper, round_up, routine, view
+from multimix.kernels.buffers import call, copy, fill, helper, round_up, routine, view, whole
 from multimix.kernels.caching import kernel
 from multimix.kernels.lanes import WIDE, exp, if_equal, if_less, load_wide, log, store, total, wide
 from multimix.kernels.protocol import BLOCK, Block, CellBuffers
@@ -53,14 +53,9 @@ _WORKSPACE = types.Tuple([_I, _I, _F, _F, _F, _F, _SHORT, _F, _INT, _INT, _INT, 
 
 
 @helper
-def _whole(array: Any) -> Any:
-    return view(array, 0, array.size)
-
-
-@helper
 def _workspace(raw: Any) -> Workspace:
-    arrays = (_whole(raw[0]), _whole(raw[1]), _whole(raw[2]), _whole(raw[3]), _whole(raw[4]))
-    table = (_whole(raw[5]), _whole(raw[6]), _whole(raw[7]))
+    arrays = (whole(raw[0]), whole(raw[1]), whole(raw[2]), whole(raw[3]), whole(raw[4]))
+    table = (whole(raw[5]), whole(raw[6]), whole(raw[7]))
     return Workspace(*(arrays + table + (raw[8], raw[9], raw[7].size, raw[10], raw[11])))
 
 
@@ -175,7 +170,7 @@ def _sum_chunks(work: Workspace, params: Any, sums: Any, first: int, step: int) 
 
 @kernel(_WORKSPACE, _F, _F, _INT, _INT)
 def sum_chunks(raw: Any, params: Any, sums: Any, first: int, step: int) -> None:
-    _sum_chunks(_workspace(raw), _whole(params), _whole(sums), first, step)
+    _sum_chunks(_workspace(raw), whole(params), whole(sums), first, step)
 
 
 @kernel(_WORKSPACE, _F, _F, _F, _F, _F, _INT, _INT, types.boolean)
@@ -191,7 +186,7 @@ def score_rows(
     prepare: bool,
 ) -> None:
     """For rows `first` to `last`, fill those of the three outputs that are not empty."""
-    work, theta, stats = _workspace(raw), _whole(params), _whole(sums)
+    work, theta, stats = _workspace(raw), whole(params), whole(sums)
     if prepare:
         _prepare(work, 0, work.n_parts, theta, stats)
     for start in range(first, last, BLOCK):
@@ -203,14 +198,10 @@ def score_rows(
             for k in range(work.n_components):
                 row[k] = block.by_component[k * BLOCK + i]
         for part in range(work.n_parts if scratches.size else 0):
-            first_left, end = (
-                work.plan[part * PLAN_WIDTH + LEFT],
-                work.plan[(part + 1) * PLAN_WIDTH + LEFT],
-            )
-            left = view(
-                scratches, start // BLOCK * _size(work, LEFT) + first_left, end - first_left
-            )
-            copy(left, _part_of(work, part, SCRATCH, work.scratch), end - first_left)
+            size = _size(work, LEFT)
+            left = _part_of(work, part, LEFT, view(scratches, start // BLOCK * size, size))
+            count = work.plan[(part + 1) * PLAN_WIDTH + LEFT] - work.plan[part * PLAN_WIDTH + LEFT]
+            copy(left, _part_of(work, part, SCRATCH, work.scratch), count)
 
 
 @routine
@@ -294,7 +285,7 @@ def iterate(
     With no budget the caller makes the pass: this returns with the trial prepared, and the
     next call takes in what `sum_chunks` left in `sums`.
     """
-    work, stats = _workspace(raw), _whole(sums)
+    work, stats = _workspace(raw), whole(sums)
     size, row = _size(work, PARAMS), _size(work, STATS) + 8
     length, n_chunks, external = (
         HEADER + work.n_components + 3 * size,
@@ -321,7 +312,7 @@ def iterate(
             for chunk in range(1, n_chunks):
                 for i in range(row - 7):
                     stats[i] += stats[chunk * row + i]
-            _advance(work, run, stats, _whole(positive), tolerance)
+            _advance(work, run, stats, whole(positive), tolerance)
 
 
 @routine
@@ -366,12 +357,12 @@ def fit_given(
     `params` may hold several sets of parameters, one per set of labels. If `scores` is not
     empty, it gets each part's expected log-likelihood and whether it is on the floor.
     """
-    work, stats = _workspace(raw), _whole(sums)
+    work, stats = _workspace(raw), whole(sums)
     size, empty = _size(work, PARAMS), _block(work, work.stride, 0)
     soft = shares.size > 0
     for which in range(params.size // size):
         theta = view(params, which * size, size)
-        start_labels = _whole(labels) if soft else view(labels, which * work.stride, work.stride)
+        start_labels = whole(labels) if soft else view(labels, which * work.stride, work.stride)
         for part in range(work.n_parts):
             updates = 1 if work.plan[part * PLAN_WIDTH + CLOSED_FORM] else limit
             last, n_stats = (
@@ -381,7 +372,7 @@ def fit_given(
             for done in range(updates + min(scores.size, 1)):
                 floored, prior = _prepare(work, part, part + 1, theta, stats)
                 fill(_part_of(work, part, STATS, stats), n_stats, 0.0)
-                expected = _given_pass(work, part, theta, stats, start_labels, _whole(shares), soft)
+                expected = _given_pass(work, part, theta, stats, start_labels, whole(shares), soft)
                 if scores.size:
                     scores[2 * part], scores[2 * part + 1] = expected, floored
                 if done == updates or expected + prior - last < tolerance:

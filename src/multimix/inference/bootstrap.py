@@ -49,10 +49,8 @@ def over_resamples(
 ) -> list[Result]:
     """`use(refitted mixture, resample, rng)` for each replicate whose refit is usable."""
     table, mixture, effort = training_rows(model), mixture_of(model), effort_of(model)
-    engine, exact = (
-        mixture.engine,
-        replace(effort, threads=1, n_init=n_init, tol=effort.tol or 1e-8),
-    )
+    engine = mixture.engine
+    exact = replace(effort, threads=1, n_init=n_init, tol=effort.tol or 1e-8)
     eased = min(exact.eased_for(engine).tol, _MOST_LEFT * table.row_weight / table.total_weight)
     single_threaded = replace(exact, tol=max(exact.tol, eased))
     probe = table.sample(_MATCHING_ROWS, np.random.default_rng(0))

@@ -86,6 +86,11 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 
 
 @helper
+def whole(array: Any) -> Any:
+    return view(array, 0, array.size)
+
+
+@helper
 def fill(target: Any, size: int, value: float) -> None:
     for i in range(size):
         target[i] = value

@@ -3,8 +3,9 @@
 Numba's loop vectoriser cannot keep a tile of sums in registers, and has no vector
 exponential without SVML. These few primitives let kernels say both directly.
 
-A `NARROW` vector is one of the processor's registers, and a `WIDE` one is four. In arithmetic a
-scalar is repeated to the width of the other operand, and so is a narrow vector beside a wide one.
+A `NARROW` vector is one of the processor's registers, a `WIDE` one is four, and a `STRIP` is 32
+numbers on any processor. In arithmetic a scalar is repeated to the width of the other operand, and
+so is a narrow vector beside a wide one.
 """
 
 import math
@@ -25,9 +26,7 @@ _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.
 )
 NARROW = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2  # NEON and SSE have 2
 WIDE = 4 * NARROW
-STRIP = (
-    32  # rows, on any processor: tables are padded to a multiple, and one sum fits the registers
-)
+STRIP = 32  # tables are padded to a multiple of it
 # How many wide sums fit in the registers beside their operands. AVX2 has 16, and the others 32.
 WIDE_SUMS = 2 if NARROW == 4 else 4
 _DOUBLE = ir.DoubleType()

@@ -21,7 +21,7 @@ from numba import types
 from multimix.kernels.buffers import buffer_type, helper, view
 from multimix.kernels.caching import Kernel
 
-BLOCK = 224  # rows: a multiple of the wide vector, and no power of two, which would alias in L1
+BLOCK = 224  # rows: a multiple of the strip, and no power of two, which would alias in L1
 SMALLEST_PROBABILITY = 1e-20
 NO_WEIGHT = 1e-30  # below it, a parameter is left as it is
 
@@ -41,7 +41,7 @@ class Block(NamedTuple):
     by_component: Any  # (components rounded up to 4, BLOCK)
     stride: int
     start: int
-    rows: int  # a multiple of the wide vector
+    rows: int  # a multiple of the strip
     n_components: int
     detailed: int  # whether `density` should leave conditional variances in `scratch`
     row_weight: float

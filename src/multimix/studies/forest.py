@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from multimix.kernels.buffers import fill, helper, routine, trailing_zeros, view
+from multimix.kernels.buffers import fill, helper, routine, trailing_zeros, view, whole
 from multimix.kernels.caching import kernel
 
 _F, _I, _CODES = types.float64[::1], types.int64[::1], types.int32[::1]
@@ -101,15 +101,13 @@ def _vote(
 ) -> None:
     """Grow one tree on `n` of the `rows`, and add its leaves' shares to the `m` rows' votes."""
     features, nodes, depth = view(work, 0, p), view(work, p, 4 * t.n_rows + 4), 4
-    nodes[0], nodes[1], nodes[2], nodes[3] = 0, n, 0, m
+    for feature in range(p):
+        features[feature] = feature
+    nodes[0], nodes[1], nodes[2], nodes[3] = 0, n, 0, m  # a stack of the nodes still to grow
     while depth:
         depth -= 4
-        first, count, first_asked, n_asked = (
-            nodes[depth],
-            nodes[depth + 1],
-            nodes[depth + 2],
-            nodes[depth + 3],
-        )
+        first, count = nodes[depth], nodes[depth + 1]
+        first_asked, n_asked = nodes[depth + 2], nodes[depth + 3]
         own, own_asked = view(rows, first, count), view(asked, first_asked, n_asked)
         fill(t.totals, t.n_classes, 0)
         size = 0
@@ -134,11 +132,6 @@ def _vote(
         depth += 4 * (asked_left < n_asked)
 
 
-@helper
-def _whole(array: Any) -> Any:
-    return view(array, 0, array.size)
-
-
 @kernel(
     types.Tuple([_CODES, _CODES, _F, _I, _CODES, _I, _I, _I, _I]),
     _I,
@@ -161,14 +154,8 @@ def _grow(
 ) -> None:
     """`which` gives each training row's distinct row."""
     n, n_classes, p = arrays[1].size, arrays[5].size, arrays[3].size - 1
-    given = (
-        _whole(arrays[0]),
-        _whole(arrays[1]),
-        _whole(arrays[2]),
-        _whole(arrays[3]),
-        _whole(arrays[4]),
-    )
-    sums = _whole(arrays[5]), _whole(arrays[6]), _whole(arrays[7]), _whole(arrays[8])
+    given = whole(arrays[0]), whole(arrays[1]), whole(arrays[2]), whole(arrays[3]), whole(arrays[4])
+    sums = whole(arrays[5]), whole(arrays[6]), whole(arrays[7]), whole(arrays[8])
     t, m = Training(*(given + sums + (n, n_classes))), votes.size // n_classes
     rows, asked = view(lists, 0, n), view(lists, n, m)
     for tree in range(n_trees):
@@ -182,7 +169,7 @@ def _grow(
             count += t.weights[row] > 0
         for row in range(m):
             asked[row] = row
-        _vote(t, rows, count, asked, _whole(held_out), m, p, _whole(work), _whole(votes))
+        _vote(t, rows, count, asked, whole(held_out), m, p, whole(work), whole(votes))
 
 
 def forest_probabilities(
@@ -207,7 +194,7 @@ def forest_probabilities(
         *(np.zeros(length, np.int64) for length in lengths),
     )
     votes, lists = np.zeros((m, len(classes))), np.zeros(len(kept) + m, np.int32)
-    work = np.arange(p + 4 * len(kept) + 4)
+    work = np.zeros(p + 4 * len(kept) + 4, np.int64)
     _grow(
         arrays, which, held_out.T.astype(float).ravel(), lists, work, votes.ravel(), n_trees, seed
     )

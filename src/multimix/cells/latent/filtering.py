@@ -159,12 +159,8 @@ def _standardize(firsts: Any, seconds: Any, tape: Any, spare: Any) -> int:
 @helper
 def _moments(tape: Any, i: int) -> tuple[Any, Any]:
     """The standardized value's mean given what was seen, and the share of variance that is gone."""
-    a, b, at_a, at_b = (
-        _part(tape, A, i),
-        _part(tape, B, i),
-        _part(tape, AT_A, i),
-        _part(tape, AT_B, i),
-    )
+    a, b = _part(tape, A, i), _part(tape, B, i)
+    at_a, at_b = _part(tape, AT_A, i), _part(tape, AT_B, i)
     shift = if_equal(a, b, a, at_a - at_b)
     return shift, if_equal(a, b, 1.0, shift * shift - a * at_a + b * at_b)
 
@@ -183,24 +179,18 @@ def _move(state: Any, tape: Any, q: int, spare: Any) -> None:
 def forward(
     theta: Params, rows: Rows, n_items: int, q: int, trace: Any, taped: bool, spare: Any
 ) -> None:
-    """`spare` gets the rows' log-density, less √(2π) for each value. `trace` gets the final state
+    """`spare` gets the rows' log-density, without `locate`'s terms. `trace` gets the final state
     and, if `taped`, all that `backward` needs.
     """
+    variance = math.exp(theta.trait_log_variance[0])
     for r in range(q):
         _put(trace, r, strip(theta.trait_mean[r]))
         for c in range(r + 1):
-            _put(
-                trace,
-                q + r * q + c,
-                strip(math.exp(theta.trait_log_variance[0]) if r == c else 0.0),
-            )
+            _put(trace, q + r * q + c, strip(variance if r == c else 0.0))
     _put(spare, LOG_DENSITY, strip(0.0))
     _put(spare, _PRODUCT, strip(1.0))
-    widths, nearest, product = (
-        row_of(spare, _WIDTH),
-        row_of(spare, _NEAREST),
-        row_of(spare, _PRODUCT),
-    )
+    widths, nearest = row_of(spare, _WIDTH), row_of(spare, _NEAREST)
+    product = row_of(spare, _PRODUCT)
     for j in range(n_items):
         tape = _tape(trace, q, j * taped)
         _predict(theta, j, q, trace, tape, spare)
@@ -247,11 +237,8 @@ def _slopes_of_item(
     mean_sum = variance_sum = narrow(0.0)
     for i in range(0, STRIP, NARROW):
         inverse, a, b = _part(tape, INVERSE, i), _part(tape, A, i), _part(tape, B, i)
-        shift, gone, weight = (
-            _part(spare, _SHIFT, i),
-            _part(spare, _GONE, i),
-            load_narrow(weights, i),
-        )
+        shift, gone = _part(spare, _SHIFT, i), _part(spare, _GONE, i)
+        weight = load_narrow(weights, i)
         shift_slope = _part(spare, _ONE_SLOPE, i) * inverse
         gone_slope = _part(spare, _OTHER_SLOPE, i) * (inverse * inverse)
         from_a, from_b, rest = shift - a, shift - b, gone_slope * (gone - 1.0) - weight
@@ -307,9 +294,8 @@ def _slopes_of_prediction(
         _add(link_slope, r, _at(spare, _OTHER_SLOPE) * loading[r])
         _add(state_slope, r, _at(spare, _ONE_SLOPE) * loading[r])
     for r in range(q):
-        slope = _at(spare, _ONE_SLOPE) * _at(state, r) + _at(spare, _OTHER_SLOPE) * _at(
-            tape, TAPE + r
-        )
+        slope = _at(spare, _ONE_SLOPE) * _at(state, r)
+        slope += _at(spare, _OTHER_SLOPE) * _at(tape, TAPE + r)
         for c in range(q):
             slope += _at(state, covariance_row(q, r, c)) * _at(link_slope, c)
         sums[LOADING + r] += total(slope)

@@ -22,7 +22,7 @@ from multimix.data.columns import Categorical, Column
 from multimix.data.grid import Grid
 from multimix.data.table import Table
 from multimix.data.transforms import NAMED
-from multimix.kernels.buffers import view
+from multimix.kernels.buffers import whole
 from multimix.kernels.caching import kernel
 
 # "auto" fits a shape, "skew" fits a skew at most, and a transform's name fixes the scale.
@@ -33,8 +33,7 @@ _F, _READ = types.float64[::1], types.Array(types.float64, 1, "C", readonly=True
 
 @kernel(_READ, _F, types.int64, types.int64, _F)
 def _place_knots(constants: Any, shape: Any, n_segments: int, degree: int, table: Any) -> None:
-    inputs = view(constants, 0, constants.size), view(shape, 0, shape.size)
-    place_knots(inputs[0], inputs[1], n_segments, degree, view(table, 0, table.size))
+    place_knots(whole(constants), whole(shape), n_segments, degree, whole(table))
 
 
 @dataclass(frozen=True, eq=False)

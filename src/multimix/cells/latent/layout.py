@@ -11,7 +11,7 @@ FAR = 1e3  # stands for infinity among the knots
 # What the filter records for an item, before the q rows of its covariance with the traits: the
 # inverse of its spread, its standardized bounds, and the densities there over the probability.
 INVERSE, A, B, AT_A, AT_B, TAPE = range(6)
-N_SPARE = 8  # rows in which the filter's stages hand on their results
+N_SPARE = 7  # rows in which the filter's stages hand on their results
 _MOST_TAPED = 250_000  # numbers; beyond the cache, filtering again costs less than reading them
 # An item's rows of scratch. The lowest segment's bounds are exchanged, so the first is finite.
 FIRST, SECOND, FIRST_SLOPE, SECOND_SLOPE, PLACE, PER_ITEM = range(6)
