@@ -1,6 +1,7 @@
 """The latent family against exact answers, and the grids that it reads."""
 
 import warnings
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,10 @@ from scipy import stats
 from sklearn.decomposition import FactorAnalysis
 
 from multimix import DataError, Multimix, inference, inject_missing, read_table
+from multimix.cells.latent.layout import Header
 from multimix.data.grid import Grid
 from multimix.data.source import Source
+from multimix.em.engine import Engine, Runs
 
 
 def latent(X, k=1, traits=1, **options):
@@ -96,6 +99,28 @@ def test_the_gradient_is_exact_whether_the_filter_is_kept_or_run_again(n_columns
         ]
         slope = slopes[name] - cell.prior_gradient(arrays, 1.0)[name]
         assert (slope * step).sum() == pytest.approx(np.subtract(*likelihoods) / 2, rel=1e-5)
+
+
+def test_looking_ratings_up_equals_filtering_each_row():
+    z = one_trait(600, [0.7] * 4).apply(np.digitize, bins=[-1.2, -0.5, 0, 0.4, 1])
+    X = inject_missing(z.assign(x3=np.array(list("abcabd"))[z.x3]), 0.1, random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        model = latent(X, k=2, traits=0, max_iter=3)
+    mixture, table = model.mixture_, model.training_
+    by_row = copy(mixture.cells[0])
+    addresses, layout = by_row.compiled_layout
+    spec, flag = list(layout.spec), Header._fields.index("is_tabulated")
+    assert spec[flag]
+    spec[flag] = 0
+    by_row.compiled_layout = addresses, layout._replace(spec=spec)
+    engines = mixture.engine, Engine([mixture.membership, by_row])
+    for method in (Engine.row_log_likelihoods, Engine.gradient):
+        found = (method(engine, table, mixture.params) for engine in engines)
+        np.testing.assert_allclose(*found, atol=1e-9)
+    runs = [Runs(mixture.params[None], 2) for _ in engines]
+    for engine, run in zip(engines, runs, strict=True):
+        engine.advance(table, run, np.arange(1), 2, 0.0, 1)
+    np.testing.assert_allclose(runs[0].trials, runs[1].trials, atol=1e-9)
 
 
 def test_the_dependence_behind_any_margins_is_recovered_under_missing_at_random():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -224,7 +224,7 @@ class Table:
             key |= self.missing(column)
         if not key.any():
             return self
-        keys = [key]
+        keys: list[Any] = [key]
         if len(columns) > 16:
             keys.append(np.sum([self.missing(column) for column in columns], 0, np.int16))
         return self.take(np.lexsort(keys))

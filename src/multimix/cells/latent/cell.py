@@ -18,6 +18,7 @@ from multimix.cells.latent.layout import DEGREE, LOADING, MEAN, VARIANCE
 from multimix.cells.latent.starting import starting_params
 from multimix.data.columns import Column
 from multimix.data.table import Table
+from multimix.kernels.lanes import STRIP
 from multimix.kernels.protocol import BLOCK
 
 # The arrays that differ between components, under a shared covariance and under each `differ`.
@@ -88,6 +89,8 @@ class LatentCell(Cell):
         free = (name in self.differing for name in ("trait_mean", "trait_log_variance"))
         most = max((len(item.lookup) for item in self.items), default=0)
         spec: list[int] = [p, q, *shared, *free, most, self.adjusters.start, len(self.adjusters)]
+        is_tied = not any(item.exact.any() for item in self.items)
+        spec.append(is_tied and not q and not self.adjusters and p > 0 and most < STRIP)
         tables: list[int] = []
         first_table, constants, derived = len(spec) + p * len(layout.ItemRow._fields), 0, 0
         for item in self.items:

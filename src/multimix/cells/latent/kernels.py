@@ -4,8 +4,9 @@ stats: each component's (see `layout.component_stats`), then the derivatives in 
 (items, DEGREE) and in the effects (items, adjusters)
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from multimix.cells.latent import tabulated
 from multimix.cells.latent.filtering import LOG_DENSITY, Rows, backward, covariance_row, forward
 from multimix.cells.latent.knots import add_shape_slopes, locate, tabulate
 from multimix.cells.latent.layout import (
@@ -16,6 +17,7 @@ from multimix.cells.latent.layout import (
     PLACE,
     SECOND,
     SECOND_SLOPE,
+    Buffers,
     Header,
     Params,
     component_stats,
@@ -26,6 +28,7 @@ from multimix.cells.latent.layout import (
     n_traces,
     packed_size,
     params_of,
+    rows_of,
     spare_size,
     state_size,
     trace_size,
@@ -56,17 +59,6 @@ def prepare(cell: CellBuffers, block: Block) -> int:
     return 0
 
 
-class Buffers(NamedTuple):
-    """The parts of `scratch`, after the components' states."""
-
-    shared: Any  # a row for all items
-    bounds: Any  # each item's rows
-    spare: Any
-    packed: Any
-    traces: Any
-    taped: bool  # whether `density` keeps every trace
-
-
 @helper
 def _buffers(cell: CellBuffers, block: Block) -> Buffers:
     h, count = header(cell.spec), block.n_components
@@ -87,11 +79,6 @@ def _buffers(cell: CellBuffers, block: Block) -> Buffers:
 def _trace(buffers: Buffers, h: Header, k: int, first_row: int) -> Any:
     size = trace_size(h.n_items, h.q)
     return view(buffers.traces, (k * BLOCK + first_row) // STRIP * size * buffers.taped, size)
-
-
-@helper
-def _rows_of(buffers: Buffers, j: int) -> Any:
-    return view(buffers.bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK)
 
 
 @routine
@@ -127,9 +114,12 @@ def density(cell: CellBuffers, block: Block) -> int:
     h, buffers = header(cell.spec), _buffers(cell, block)
     fill(buffers.shared, BLOCK, 0.0)
     for j in range(h.n_items):
-        locate(cell, block, item_row(cell.spec, j), _rows_of(buffers, j), buffers.shared)
+        locate(cell, block, item_row(cell.spec, j), rows_of(buffers, j), buffers.shared)
         if h.n_adjusters:
-            _subtract_effects(cell, block, j, _rows_of(buffers, j))
+            _subtract_effects(cell, block, j, rows_of(buffers, j))
+    if h.is_tabulated:
+        tabulated.add_densities(cell, block, buffers)
+        return 0
     for k in range(block.n_components):
         theta, out = (
             params_of(cell, block.n_components, k),
@@ -181,7 +171,7 @@ def _accumulate_members(
         for lane in range(count, STRIP):
             shares[lane], chosen[lane] = 0.0, chosen[0]
         for j in range(h.n_items):
-            rows, own = _rows_of(buffers, j), view(packed, j * PLACE * STRIP, PLACE * STRIP)
+            rows, own = rows_of(buffers, j), view(packed, j * PLACE * STRIP, PLACE * STRIP)
             for lane in range(STRIP):
                 at = int(chosen[lane])
                 own[FIRST * STRIP + lane] = rows[FIRST * BLOCK + at]
@@ -191,7 +181,7 @@ def _accumulate_members(
         forward(theta, strip, h.n_items, h.q, trace, count > 0, buffers.spare)
         backward(theta, strip, h.n_items, h.q, trace, shares, buffers.spare, sums)
         for j in range(h.n_items):
-            rows, own = _rows_of(buffers, j), view(packed, j * PLACE * STRIP, PLACE * STRIP)
+            rows, own = rows_of(buffers, j), view(packed, j * PLACE * STRIP, PLACE * STRIP)
             for lane in range(count):
                 at = int(chosen[lane])
                 rows[FIRST_SLOPE * BLOCK + at] += own[FIRST_SLOPE * STRIP + lane]
@@ -201,9 +191,12 @@ def _accumulate_members(
 @cell_kernel
 def accumulate(cell: CellBuffers, block: Block) -> int:
     h, count, buffers = header(cell.spec), block.n_components, _buffers(cell, block)
+    if h.is_tabulated:
+        tabulated.add_statistics(cell, block, buffers)
+        return 0
     size, least = component_stats(h.n_items, h.q), _NEGLIGIBLE * block.row_weight
     for j in range(h.n_items):
-        fill(view(_rows_of(buffers, j), FIRST_SLOPE * BLOCK, 2 * BLOCK), 2 * BLOCK, 0.0)
+        fill(view(rows_of(buffers, j), FIRST_SLOPE * BLOCK, 2 * BLOCK), 2 * BLOCK, 0.0)
     fill(buffers.shared, BLOCK, 0.0)
     for k in range(count):
         theta, weights = params_of(cell, count, k), view(block.by_component, k * BLOCK, BLOCK)
@@ -231,9 +224,11 @@ def accumulate(cell: CellBuffers, block: Block) -> int:
                 sums,
             )
     for j in range(h.n_items):
-        item, rows = item_row(cell.spec, j), _rows_of(buffers, j)
+        item, rows = item_row(cell.spec, j), rows_of(buffers, j)
         _add_effect_slopes(cell, block, j, rows)
         if item.degree > 0:
             sums = view(cell.stats, count * size + j * DEGREE, DEGREE)
-            add_shape_slopes(cell, block, item, rows, buffers.shared, buffers.spare, sums)
+            add_shape_slopes(
+                cell, item, rows, BLOCK, block.rows, buffers.shared, buffers.spare, sums
+            )
     return 0

@@ -17,7 +17,7 @@ from multimix.cells.latent.layout import (
     ItemRow,
 )
 from multimix.kernels.buffers import fill, helper, routine, view
-from multimix.kernels.lanes import WIDE, if_less, load_wide, store
+from multimix.kernels.lanes import STRIP, WIDE, if_less, load_wide, store
 from multimix.kernels.protocol import BLOCK, Block, CellBuffers, codes_of, values_of
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -140,14 +140,32 @@ def locate(cell: CellBuffers, block: Block, item: ItemRow, rows: Any, log_terms:
 
 
 @routine
+def bounds_of_segments(cell: CellBuffers, item: ItemRow, rows: Any) -> None:
+    """As `locate`, for a strip with a row for each stored segment, and with slopes of zero."""
+    by_stored = _tables(cell, item)[1]
+    for i in range(STRIP):
+        row = view(by_stored, min(i, item.n_stored) * STORED_WIDTH, STORED_WIDTH)
+        rows[FIRST * STRIP + i], rows[SECOND * STRIP + i] = row[0], row[1]
+        rows[FIRST_SLOPE * STRIP + i] = rows[SECOND_SLOPE * STRIP + i] = 0.0
+        rows[PLACE * STRIP + i] = min(i, item.n_stored)
+
+
+@routine
 def add_shape_slopes(
-    cell: CellBuffers, block: Block, item: ItemRow, rows: Any, weights: Any, work: Any, sums: Any
+    cell: CellBuffers,
+    item: ItemRow,
+    rows: Any,
+    step: int,
+    n_rows: int,
+    weights: Any,
+    work: Any,
+    sums: Any,
 ) -> None:
     """From the derivatives in each row's bounds, through the knots, to those in the shape."""
     fill(work, (item.n_stored + 1) * STORED_WIDTH, 0.0)
-    for i in range(block.rows):
-        place, slope = rows[PLACE * BLOCK + i], rows[FIRST_SLOPE * BLOCK + i]
-        second, weight = rows[SECOND_SLOPE * BLOCK + i], weights[i]
+    for i in range(n_rows):
+        place, slope = rows[PLACE * step + i], rows[FIRST_SLOPE * step + i]
+        second, weight = rows[SECOND_SLOPE * step + i], weights[i]
         row = view(work, int(place) * STORED_WIDTH, STORED_WIDTH)
         row[0] += slope
         row[1] += second

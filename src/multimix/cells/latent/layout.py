@@ -31,6 +31,7 @@ class Header(NamedTuple):
     most_stored: int  # segments of any column
     first_adjuster: int  # in the table's values
     n_adjusters: int
+    is_tabulated: int
 
 
 class ItemRow(NamedTuple):
@@ -58,13 +59,24 @@ class Params(NamedTuple):
     shape: Any  # (items, DEGREE)
 
 
+class Buffers(NamedTuple):
+    """The parts of `scratch`, after the components' states."""
+
+    shared: Any  # a row for all items
+    bounds: Any  # each item's rows
+    spare: Any
+    packed: Any
+    traces: Any
+    taped: bool  # whether `density` keeps every trace
+
+
 _HEAD, _ROW = len(Header._fields), len(ItemRow._fields)
 CONSTANT_WIDTH, DERIVED_WIDTH, STORED_WIDTH = 2 + DEGREE, 2 + 2 * DEGREE, 4
 
 
 @helper
 def header(s: Any) -> Header:
-    return Header(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9])
+    return Header(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9], s[10])
 
 
 @helper
@@ -85,6 +97,11 @@ def params_of(cell: CellBuffers, n_components: int, k: int) -> Params:
         view(flat, traits + n_components * q + k, 1),
         view(flat, traits + n_components * (q + 1) + k * p * DEGREE, p * DEGREE),
     )
+
+
+@helper
+def rows_of(buffers: Buffers, j: int) -> Any:
+    return view(buffers.bounds, j * PER_ITEM * BLOCK, PER_ITEM * BLOCK)
 
 
 @helper
