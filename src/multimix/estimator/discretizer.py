@@ -24,7 +24,7 @@ from multimix.discretize.bins import Bins, Coder
 from multimix.discretize.information import joint_cuts, usual_total
 from multimix.estimator.base import TableEstimator
 from multimix.estimator.mixture import Multimix
-from multimix.estimator.search import ModelSearch, select_model
+from multimix.estimator.search import select_model
 from multimix.model.mixture import FittedMixture
 from multimix.model.profiles import column_separation
 
@@ -186,13 +186,13 @@ class MixtureDiscretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator)
                 "transforms": {0: column.transform if column.kind == "measured" else None},
                 "n_init": 4,
                 "tol": 1e-6,
-                "random_state": seed,
                 "n_jobs": self.n_jobs,
             }
             with warnings.catch_warnings(action="ignore", category=MultimixWarning):
                 try:
-                    search = ModelSearch(sample, range(1, 7), None, "bic", **options)
-                    alone = search.conclude(search.fit_while_gaining(2)).best_.mixture_
+                    alone = select_model(
+                        sample, cells=None, real=True, random_state=seed, **options
+                    ).best_.mixture_
                 except ValueError:  # too few values, or one far from all others
                     alone = None
             if alone is None or alone.n_clusters == 1:

@@ -31,7 +31,7 @@ from multimix.selection.choice import Fitted
 from multimix.selection.given import GivenModels
 from multimix.selection.search import Budget, Search
 from multimix.selection.space import Space
-from multimix.selection.trials import Trial, best_usable
+from multimix.selection.trials import Trial
 from multimix.selection.verdict import UNRELATED, Verdict, verdict_of
 
 _SEARCHED = ("common", "shared_covariance", "cell_options", "extra_components")
@@ -205,16 +205,6 @@ class ModelSearch:
     def fit_given(self, counts: Sequence[int]) -> list[Trial]:
         specs = [self._spec(cells, count) for count in counts for cells in self.partitions]
         return spread_with_progress("fitting", self._given.fit, specs, 1) if specs else []
-
-    def fit_while_gaining(self, patience: int, at_least: int = 1) -> list[Trial]:
-        """Given models by rising K, until so many have lost, since those are the slowest."""
-        trials: list[Trial] = []
-        for count in self.counts:
-            trials += self.fit_given([count])
-            leader = best_usable(trials)
-            if leader is not None and count >= max(leader.n_clusters, at_least) + patience:
-                break
-        return trials
 
     def conclude(self, trials: Sequence[Trial]) -> Selection:
         """`trials` are those of `fit_given`, in any order of K."""

@@ -1,7 +1,6 @@
 """The record of one model that was tried."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,8 +92,3 @@ class Trial:
         """Blank the criteria of a fit to some of the rows or columns: they would look best."""
         for name in ("log_likelihood", *CRITERIA):
             self.row.pop(name, None)
-
-
-def best_usable(trials: Iterable[Trial]) -> Trial | None:
-    usable = (trial for trial in trials if trial.usable)
-    return min(usable, key=lambda trial: (trial.health, trial.score), default=None)

@@ -18,7 +18,6 @@ from multimix.estimator.search import ModelSearch
 from multimix.model.matching import agreement, best_order
 from multimix.model.mixture import FittedMixture
 from multimix.model.profiles import level_shares, profiles
-from multimix.selection.trials import best_usable
 
 
 def _squared(column: Column, z: np.ndarray) -> np.ndarray:
@@ -126,10 +125,15 @@ class MissingnessStudy:
 
         def direct() -> dict[str, Any]:
             search = ModelSearch(masked, counts, settings.pop("cells"), criterion, **settings)
-            k = self.template.n_components
-            trials = search.fit_while_gaining(1, k)
+            k, trials = self.template.n_components, []
+            for count in search.counts:
+                trials += search.fit_given([count])
+                usable = (trial for trial in trials if trial.usable)
+                best = min(usable, key=lambda trial: (trial.health, trial.score), default=None)
+                if best is not None and count > max(best.n_clusters, k):
+                    break  # too many clusters are slow to fit, and one more has already lost
             own = [trial for trial in trials if trial.n_clusters == k] or search.fit_given([k])
-            scores, best = self._scores(search.conclude(own).best_, masked), best_usable(trials)
+            scores = self._scores(search.conclude(own).best_, masked)
             return scores | ({} if best is None else {"chosen_k": best.n_clusters})
 
         def dropping() -> dict[str, Any]:
