@@ -115,6 +115,8 @@ def outcome(seed):
         try:
             return exercise(seed)
         except (DataError, FitError) as error:
+            if "model file" in str(error):
+                return f"FAULT: the saved model of table {seed} does not open"
             return "refused: " + " ".join(
                 re.sub(r"'[^']*',?|and \d+ more|\d+", "", str(error)).split()[:6]
             )

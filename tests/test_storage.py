@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,21 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, fitted, damage, message):
     path.write_text(damage(path.read_text()))
     with pytest.raises(DataError, match=message):
         Multimix.load(path)
+
+
+def test_clusters_of_equal_size_whose_components_alternate_still_open(tmp_path):
+    X = pd.DataFrame(
+        {"x": np.repeat([0, 10, 20], [10, 20, 10]) + np.resize(np.arange(10) / 10, 40)}
+    )
+    model = Multimix(3, random_state=0).fit(X)
+    mixture = model.mixture_.reordered(np.array([1, 0, 2]))
+    model.mixture_ = replace(mixture, cluster_of=np.array([0, 1, 0]))
+    model.set_params(n_components=2, extra_components=1).name_clusters().save(
+        tmp_path / "model.json"
+    )
+    again = Multimix.load(tmp_path / "model.json")
+    np.testing.assert_array_equal(again.predict_proba(X), model.predict_proba(X))
+    assert np.bincount(again.predict(X)).tolist() == [20, 20]
 
 
 def test_a_version_1_model_still_opens_whole():

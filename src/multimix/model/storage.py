@@ -151,8 +151,8 @@ def _saved_model(record: dict[str, Any]) -> SavedModel:
     sizes, cluster_of = np.array(record["sizes"], float), np.array(record["cluster_of"], int)
     if params.shape != (engine.n_slots,) or not np.isfinite(params).all():
         raise ValueError("its parameters do not match its cells")
-    steps = np.diff(cluster_of, prepend=-1)
-    if {len(sizes), len(steps)} != {spec.n_components} or steps[0] != 1 or set(steps) - {0, 1}:
+    is_numbered = set(cluster_of) == set(range(len(set(cluster_of))))
+    if {len(sizes), len(cluster_of)} != {spec.n_components} or not is_numbered:
         raise ValueError("its clusters do not match its components")
     design = record["design_effect"], record["design_df"] or math.inf
     survey = Survey(settings["weight_kind"], record["row_weight"], None, *design)
