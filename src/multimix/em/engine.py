@@ -77,6 +77,10 @@ class Engine:
         """The parts after the membership model."""
         return cast(tuple[Cell, ...], self.parts[1:])
 
+    @property
+    def saturated(self) -> bool:
+        return all(cell.saturated for cell in self.cells)
+
     @cached_property
     def rows_needed(self) -> int:
         """The fewest rows that a component can have."""

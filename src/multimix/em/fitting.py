@@ -32,8 +32,7 @@ class Effort:
 
     def eased_for(self, engine: Engine) -> "Effort":
         """Traits and spare components make long ridges, along which no reported number moves."""
-        ridged = not all(cell.saturated for cell in engine.cells)
-        return replace(self, tol=_LATENT_SLACK * self.tol) if ridged else self
+        return self if engine.saturated else replace(self, tol=_LATENT_SLACK * self.tol)
 
 
 @dataclass(frozen=True, eq=False)

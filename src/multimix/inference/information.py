@@ -23,7 +23,7 @@ _VAGUE = 30.0  # a standard error of this many natural scales says nothing
 
 def within_budget(mixture: FittedMixture, table: Table, budget: float) -> bool:
     """Whether rows × parameters², times 50 with a latent cell, is at most `budget`."""
-    count, cost = mixture.n_parameters, 1 if all(c.saturated for c in mixture.cells) else 50
+    count, cost = mixture.n_parameters, 1 if mixture.engine.saturated else 50
     return count <= MOST_PARAMETERS and max(table.n_rows * cost, count) * count**2 <= budget
 
 

@@ -112,7 +112,7 @@ def bivariate_residuals(model: Model) -> pd.DataFrame:
     mixture, rng = mixture_of(model), np.random.default_rng(0)
     columns, groups = mixture.columns, [[column] for column in mixture.columns]
     home = {column: cell for cell in mixture.cells for column in cell.columns}
-    by_traits = not all(cell.saturated for cell in mixture.cells)
+    by_traits = not mixture.engine.saturated
     table = training_rows(model).sample(_MOST_ROWS_WITH_TRAITS if by_traits else _MOST_ROWS, rng)
     one, two = np.triu_indices(len(columns), 1)
     cells = np.array([mixture.cells.index(home[column]) for column in columns])

@@ -30,7 +30,7 @@ def study_sample(
 
     # A study refits hundreds of times, and its scores do not need the last digits.
     effort = {"n_init": max(1, model.n_init // 3), "tol": max(model.tol, 1e-6)}
-    if not all(cell.saturated for cell in model.mixture_.cells):  # traits make long, flat ridges
+    if not model.mixture_.engine.saturated:  # traits make long, flat ridges
         effort = {"n_init": max(1, model.n_init // 10), "tol": max(model.tol, 1e-4)}
     # With fewer rows or values, a column could look like another kind.
     schema, driver = model.schema_, deletion["depends_on"]
