@@ -192,7 +192,7 @@ class Cell(Part):
     ) -> dict[Column, Distribution]:
         """Like `marginal`, given each row's observed values. Read only where one is missing.
 
-        `scratch()` is what the density kernel leaves behind, (blocks, scratch size).
+        `scratch()` is what the density kernel leaves behind, (blocks, scratch less `private`).
         """
         return {column: self.marginal(params, column) for column in self.columns}
 

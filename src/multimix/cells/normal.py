@@ -79,16 +79,17 @@ class NormalCell(Cell):
         level_position = self.categorical[0].position if self.categorical else 0
         head = [p, self.n_levels, level_position, self.sharing != "none", self.sharing == "all"]
         spec = normal_layout.Header(*[*head, eigensolver_address(), *in_derived, *in_scratch])
+        scratch = spec.work + max(
+            normal_layout.work_size(p, n_components),
+            normal_patterns.work_size(p, n_components) if self.equal else 0,
+        )
         return Layout(
             [*spec, *(column.position for column in self.numeric)],
             [*self.floors, *_pattern_terms(p), self.equal == "variances"],
             derived,
-            spec.work
-            + max(
-                normal_layout.work_size(p, n_components),
-                normal_patterns.work_size(p, n_components) if self.equal else 0,
-            ),
+            scratch,
             n_normals * q * q,
+            scratch - spec.keys,
         )
 
     def initial(self) -> Arrays:
@@ -184,7 +185,7 @@ class NormalCell(Cell):
         spec = normal_layout.Header(
             *self.compiled_layout[1].spec[: len(normal_layout.Header._fields)]
         )
-        blocks = scratch()[:, : spec.keys].reshape(-1, spec.keys // BLOCK, BLOCK)
+        blocks = scratch().reshape(-1, spec.keys // BLOCK, BLOCK)
         by_row = blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)[:, : table.n_rows]
         deviations, shares, variances = np.split(
             by_row, [spec.shares // BLOCK, spec.variances // BLOCK]
