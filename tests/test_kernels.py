@@ -13,9 +13,11 @@ from scipy.special import logsumexp, softmax
 
 from multimix import Multimix, inject_missing
 from multimix.data.source import Source
+from multimix.data.table import ROW_MULTIPLE
 from multimix.data.training import training_table
 from multimix.em.fitting import Effort
 from multimix.kernels import lanes
+from multimix.kernels.protocol import BLOCK
 from multimix.model.fit import fit_spec
 from multimix.model.spec import CellSpec, ModelSpec
 
@@ -115,3 +117,7 @@ def test_bounds_checks_catch_a_vector_that_overruns_its_buffer():
     overrun = numba.njit(lambda x: lanes.total(lanes.load_narrow(x, 1)))
     with pytest.raises(IndexError):
         overrun(np.zeros(lanes.NARROW))
+
+
+def test_tables_and_blocks_hold_whole_strips():
+    assert ROW_MULTIPLE % lanes.STRIP == BLOCK % lanes.STRIP == lanes.STRIP % lanes.WIDE == 0

@@ -17,6 +17,7 @@ from multimix.kernels.lanes import (
     exp,
     if_equal,
     if_less,
+    larger,
     load_narrow,
     load_tile,
     load_wide,
@@ -102,7 +103,7 @@ def _sum_over_levels(cell: CellBuffers, block: Block) -> None:
                     code, 0.0, log_density, if_equal(code, level, log_density, -1e300)
                 )
                 store(shares, level * BLOCK + i, log_density)
-                largest = if_less(largest, log_density, log_density, largest)
+                largest = larger(log_density, largest)
             for at in range(i, s.n_levels * BLOCK, BLOCK):
                 gap = load_narrow(shares, at) - largest
                 odds = if_less(gap, -200.0, 0.0, exp(gap))

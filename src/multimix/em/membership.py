@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from multimix.cells.base import Arrays, Constraint, Layout, Parameter, Part
 from multimix.data.table import Table
-from multimix.kernels.lanes import WIDE, exp, if_less, load_wide, log, store, total, wide
+from multimix.kernels.lanes import WIDE, exp, if_less, larger, load_wide, log, store, total, wide
 from multimix.kernels.protocol import BLOCK, Block, CellBuffers, cell_kernel, normalize, values_of
 
 
@@ -105,7 +105,7 @@ def logit_density(cell: CellBuffers, block: Block) -> int:
                 term = load_wide(values_of(block, cell.spec[_FIRST_POSITION] + j), i)
                 score += term * cell.params[k * (n_terms + 1) + 1 + j]
             store(prior, k * BLOCK + i, score)
-            largest = if_less(largest, score, score, largest)
+            largest = larger(score, largest)
         for k in range(block.n_components):
             score = load_wide(prior, k * BLOCK + i) - largest
             store(out, k * BLOCK + i, load_wide(out, k * BLOCK + i) + score)

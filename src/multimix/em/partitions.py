@@ -10,9 +10,9 @@ from numba import types
 
 from multimix.cells.base import Cell
 from multimix.data.table import Table, aligned_zeros
-from multimix.kernels.buffers import helper, routine, view
+from multimix.kernels.buffers import helper, routine, view, whole
 from multimix.kernels.caching import kernel
-from multimix.kernels.lanes import WIDE, if_equal, if_less, load_wide, store, total, wide
+from multimix.kernels.lanes import WIDE, if_equal, if_less, load_wide, smaller, store, total, wide
 
 _MOST_INDICATORS = 12  # per categorical column
 _INDISPENSABLE = 8.0  # a component stays if its rows would each lose this much log-likelihood
@@ -92,7 +92,7 @@ def _seed(features: Any, weights: Any, work: Any, d: int, n: int, n_components: 
             for i in range(0, n if last or k else 0, WIDE):
                 distance = _distance(features, center, emphasis, d, n, i)
                 before = load_wide(work, i)
-                nearest = if_less(distance, before, distance, before)
+                nearest = smaller(distance, before)
                 cost += nearest * load_wide(weights, i)
                 if last:
                     store(work, i, nearest)
@@ -126,7 +126,7 @@ def _lloyd(features: Any, weights: Any, work: Any, d: int, n: int, n_components:
         for k in range(n_components):
             distance = _distance(features, view(centers, k * d, d), emphasis, d, n, i)
             label = if_less(distance, nearest, k, label)
-            nearest = if_less(distance, nearest, distance, nearest)
+            nearest = smaller(distance, nearest)
         moved += if_equal(label, load_wide(labels, i), 0.0, load_wide(weights, i))
         store(labels, i, label)
     return total(moved)
@@ -148,7 +148,7 @@ def _partition(
     n = all_weights.size
     d = all_features.size // n
     features, weights = view(all_features, 0, d * n), view(all_weights, 0, n)
-    work = view(all_work, 0, all_work.size)
+    work = whole(all_work)
     for j in range(d):  # labels are still all zero
         work[2 * n + d + j] = _mean(
             view(features, j * n, n), weights, view(work, n, n), 0.0, n, 0.0

@@ -12,7 +12,18 @@ from numba import types
 
 from multimix.kernels.buffers import call, copy, fill, helper, round_up, routine, view, whole
 from multimix.kernels.caching import kernel
-from multimix.kernels.lanes import WIDE, exp, if_equal, if_less, load_wide, log, store, total, wide
+from multimix.kernels.lanes import (
+    WIDE,
+    exp,
+    if_equal,
+    if_less,
+    larger,
+    load_wide,
+    log,
+    store,
+    total,
+    wide,
+)
 from multimix.kernels.protocol import BLOCK, Block, CellBuffers
 
 # A row of the plan per part, and a last row that holds the total sizes. LEFT is the scratch that
@@ -133,7 +144,7 @@ def _expect(work: Workspace, params: Any, stats: Any, block: Block, row_likeliho
     for i in range(0, block.rows, WIDE):
         largest, mass = load_wide(out, i), wide(0.0)
         for at in range(BLOCK + i, work.n_components * BLOCK, BLOCK):
-            largest = if_less(largest, load_wide(out, at), load_wide(out, at), largest)
+            largest = larger(load_wide(out, at), largest)
         for at in range(i, work.n_components * BLOCK, BLOCK):
             gap = load_wide(out, at) - largest
             odds = if_less(gap, -200.0, 0.0, exp(gap))  # subnormal numbers are slow

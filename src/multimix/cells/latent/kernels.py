@@ -178,7 +178,7 @@ def _accumulate_members(
                 own[SECOND * STRIP + lane] = rows[SECOND * BLOCK + at]
             for at in range(FIRST_SLOPE * STRIP, PLACE * STRIP, WIDE):
                 store(own, at, wide(0.0))
-        forward(theta, strip, h.n_items, h.q, trace, count > 0, buffers.spare)
+        forward(theta, strip, h.n_items, h.q, trace, True, buffers.spare)
         backward(theta, strip, h.n_items, h.q, trace, shares, buffers.spare, sums)
         for j in range(h.n_items):
             rows, own = rows_of(buffers, j), view(packed, j * PLACE * STRIP, PLACE * STRIP)
