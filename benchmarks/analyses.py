@@ -4,7 +4,6 @@ python benchmarks/analyses.py [library] [command]
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -15,6 +14,7 @@ import numpy as np
 import pandas as pd
 from tables import real_shaped
 from timing import best_seconds, show
+from waiting import run
 
 from multimix import (
     MixtureDiscretizer,
@@ -114,10 +114,7 @@ def command(n_rows):
     """Seconds in each rule, by Snakemake's records."""
     with tempfile.TemporaryDirectory() as folder:
         write_csv(pd.concat(trial(n_rows), axis=1), Path(folder, "table.csv"))
-        words = [sys.executable, "-m", "multimix", "run", "table.csv", "--out", "out", *FLAGS]
-        whole = best_seconds(
-            lambda: subprocess.run(words, cwd=folder, check=True, capture_output=True), 1e-9
-        )[0]
+        whole, _ = run(Path(folder), "out", FLAGS)
         records = (
             json.loads(path.read_bytes())
             for path in Path(folder, "out/.snakemake/metadata").rglob("*")
